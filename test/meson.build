@@ -1,0 +1,5 @@
+subdir('unit')
+subdir('integration')
+subdir('faults')
+subdir('queries')
+subdir('adoption')
