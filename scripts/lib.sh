@@ -69,13 +69,13 @@ install_packages() {
 
 # install_with_toolchain "REQUIRED..." "OPTIONAL...": adds what every build and run needs.
 install_with_toolchain() {
-    local required="gcc libc6-dev meson ninja-build pkg-config libpq-dev $1" optional=$2
+    local toolchain="gcc libc6-dev meson ninja-build pkg-config libpq-dev"
+    local server="postgresql openssl"
     if $use_docker || [[ -n ${PQPOOL_TEST_CONNINFO-} ]]; then
-        optional+=" postgresql openssl"
+        install_packages "$toolchain $1" "$server $2"
     else
-        required+=" postgresql openssl"
+        install_packages "$toolchain $server $1" "$2"
     fi
-    install_packages "$required" "$optional"
 }
 
 install_bench_packages() {

@@ -44,7 +44,7 @@ static void find_server(relay *traffic, const char *conninfo) {
     struct addrinfo *found = NULL;
     const int error =
         getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (error != 0) {
+    if (error != 0 || found == NULL) {
         support_fail("the proxy cannot find \"%s\": %s", host, gai_strerror(error));
     }
     /* "localhost" may give ::1 first, where throwaway servers do not listen. */

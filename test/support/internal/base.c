@@ -28,12 +28,6 @@ void support_fail(const char *pattern, ...) {
     _exit(EXIT_FAILURE);
 }
 
-void support_require(bool succeeded, const char *what) {
-    if (!succeeded) {
-        support_fail("%s: %s", what, strerror(errno));
-    }
-}
-
 void *support_lasting(size_t size) {
     block *const fresh = calloc(1, sizeof *fresh + size);
     support_require(fresh != NULL, "calloc");

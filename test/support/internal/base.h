@@ -2,16 +2,23 @@
 #ifndef SUPPORT_INTERNAL_BASE_H
 #define SUPPORT_INTERNAL_BASE_H
 
+#include <errno.h>
 #include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 enum { NS_PER_US = 1000, NS_PER_MS = 1000 * NS_PER_US, NS_PER_S = 1000 * NS_PER_MS };
 
 _Noreturn void support_fail(const char *pattern, ...) __attribute__((format(printf, 1, 2)));
+
 /* Fails with `what` and errno's text. */
-void support_require(bool succeeded, const char *what);
+static inline void support_require(bool succeeded, const char *what) {
+    if (!succeeded) {
+        support_fail("%s: %s", what, strerror(errno));
+    }
+}
 
 /* Zeroed memory, and printf into memory, that stay reachable until exit: never free them. */
 void *support_lasting(size_t size);

@@ -109,7 +109,7 @@ static bool finds_marker(const relay *self, relay_session *session, size_t size)
     char seam[2 * RELAY_MARKER_LIMIT];
     memcpy(seam, session->tail, RELAY_MARKER_LIMIT);
     memcpy(seam + RELAY_MARKER_LIMIT, self->buffer, overlap);
-    memcpy(session->tail, seam + overlap, RELAY_MARKER_LIMIT);
+    memcpy(session->tail, seam + overlap, RELAY_MARKER_LIMIT - overlap);
     memcpy(session->tail + RELAY_MARKER_LIMIT - overlap, self->buffer + size - overlap, overlap);
     return memmem(seam, RELAY_MARKER_LIMIT + overlap, self->cut_marker, length) != NULL ||
            memmem(self->buffer, size, self->cut_marker, length) != NULL;

@@ -31,7 +31,9 @@ static cluster *provide_server(const cluster_options *options) {
     cluster *const server = cluster_create(options);
     setenv(CONNINFO_VARIABLE, support_conninfo_with(cluster_conninfo(server), "sslmode", "disable"),
            true);
-    setenv("PQPOOL_BENCH_SOCKET_DIR", cluster_socket_directory(server), true);
+    if (options == &for_bench) {
+        setenv("PQPOOL_BENCH_SOCKET_DIR", cluster_socket_directory(server), true);
+    }
     return server;
 }
 
