@@ -12,6 +12,8 @@ from pathlib import Path
 
 COUNTS = re.compile(r"^(\d+) passed, (\d+) failed(?:, (\d+) skipped)?$", re.MULTILINE)
 SKIP_NOTICE = re.compile(r"^skipped: .*$", re.MULTILINE | re.IGNORECASE)
+# Beside ASan, GCC's UBSan writes to standard error whatever its log_path says.
+UBSAN_REPORT = re.compile(r"^\S+:\d+: runtime error: .*$", re.MULTILINE)
 
 
 @dataclass
@@ -40,16 +42,17 @@ class Tally:
 
 def main(log: Path, reports: Path) -> int:
     tally = Tally()
+    findings = [f"{path}:\n{path.read_text(errors='replace')}" for path in reports.iterdir()]
     for line in log.read_text(encoding="utf-8").splitlines():
         program = json.loads(line)
         output = program.get("stdout") or ""
         tally.add_program(program["result"], output)
         for notice in SKIP_NOTICE.findall(output):
             print(f"{program['name']}: {notice}")
-    found = sorted(reports.iterdir())
-    for report in found:
-        print(f"{report}:\n{report.read_text(errors='replace')}")
-    tally.failed = max(tally.failed, len(found))
+        findings += UBSAN_REPORT.findall(program.get("stderr") or "")
+    for finding in findings:
+        print(finding)
+    tally.failed = max(tally.failed, len(findings))  # most have failed their test already
     print(tally)
     return int(tally.failed > 0)
 

@@ -60,9 +60,11 @@ static cluster *configure(const cluster_options *options) {
 cluster *cluster_create(const cluster_options *options) {
     cluster *const server = configure(options != NULL ? options : &(cluster_options){0});
     if (server->options.tls) {
+        /* libpq 14 looks for an address among the DNS names. */
         keeper_run(&server->home,
                    "openssl req -x509 -nodes -days 7 -newkey ec -pkeyopt ec_paramgen_curve:P-256 "
-                   "-subj /CN=localhost -addext subjectAltName=DNS:localhost,IP:127.0.0.1 "
+                   "-subj /CN=localhost "
+                   "-addext subjectAltName=DNS:localhost,IP:127.0.0.1,DNS:127.0.0.1 "
                    "-keyout server.key -out server.crt && chmod 600 server.key");
     }
     installation_make_data(&server->home);

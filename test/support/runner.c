@@ -14,15 +14,16 @@ enum { TEST_LIMIT_S = 60, MESSAGE_LIMIT = 256 * 1024, EXIT_SKIPPED = 77 };
 
 static int skipped;
 
-/* Check gives each test a process group of its own, which killing the program would miss. */
-static void die_with_runner(void) {
+/* Meson gives each program, and Check each test, a process group of its own, which a signal to
+ * the whole run would miss. */
+static void die_with_parent(void) {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
 }
 
 TCase *test_case(Suite *suite, const char *name) {
     TCase *const tests = tcase_create(name);
     tcase_set_timeout(tests, TEST_LIMIT_S);
-    tcase_add_checked_fixture(tests, die_with_runner, NULL);
+    tcase_add_checked_fixture(tests, die_with_parent, NULL);
     suite_add_tcase(suite, tests);
     return tests;
 }
@@ -42,6 +43,7 @@ static const char *find_server(void) {
 }
 
 int main(void) {
+    prctl(PR_SET_PDEATHSIG, SIGTERM); /* on which Check also ends the running test's children */
     database_prepare(find_server());
     check_set_max_msg_size(MESSAGE_LIMIT);
     SRunner *const runner = srunner_create(test_suite());

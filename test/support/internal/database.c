@@ -4,11 +4,10 @@
 #include "../harness.h"
 #include "base.h"
 #include "client.h"
+#include "scratch.h"
 
-#include <inttypes.h>
 #include <pthread.h>
 #include <sys/mman.h>
-#include <sys/random.h>
 #include <unistd.h>
 
 static const char *server;
@@ -33,16 +32,10 @@ static const char empty_database[] =
     "CREATE SCHEMA public; GRANT USAGE ON SCHEMA public TO PUBLIC";
 
 void database_prepare(const char *server_conninfo) {
-    uint64_t unique = 0;
-    support_require(getrandom(&unique, sizeof unique, 0) > 0, "getrandom");
     server = server_conninfo;
-    name = format("pqpool_test_%016" PRIx64, unique);
+    name = scratch_name();
     used = mmap(NULL, sizeof *used, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     support_require(used != MAP_FAILED, "mmap");
-}
-
-static void drop_database(PGconn *conn) {
-    support_sql(conn, format("DROP DATABASE IF EXISTS %s (FORCE)", name));
 }
 
 /* Emptying a database does not undo ALTER DATABASE, or a grant on it. */
@@ -78,7 +71,7 @@ static void open_database(void) {
                                           " FROM pg_stat_activity WHERE datname = '%s'",
                                           name));
     } else {
-        drop_database(outside);
+        support_sql(outside, format("DROP DATABASE IF EXISTS %s (FORCE)", name));
         support_sql(outside, format("CREATE DATABASE %s TEMPLATE template0", name));
     }
     conninfo = own_conninfo();
@@ -120,15 +113,7 @@ int backend_count(void) {
 }
 
 void database_drop(void) {
-    if (!*used) {
-        return;
+    if (*used) {
+        scratch_drop(server, name);
     }
-    PGconn *const conn = support_connect(server);
-    drop_database(conn);
-    support_sql(conn, format("DO $$ DECLARE r name; BEGIN"
-                             "  FOR r IN SELECT rolname FROM pg_roles WHERE rolname ^@ '%s'"
-                             "  LOOP EXECUTE format('DROP OWNED BY %%1$I; DROP ROLE %%1$I', r);"
-                             "  END LOOP; END $$",
-                             name));
-    PQfinish(conn);
 }

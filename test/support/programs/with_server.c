@@ -6,6 +6,7 @@
 #include "internal/base.h"
 #include "internal/client.h"
 #include "internal/installation.h"
+#include "internal/scratch.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -85,11 +86,14 @@ int main(int argc, char **argv) {
     const keeper template = installed ? installation_share_template() : (keeper){0};
     cluster *const server = provide_server(strcmp(argv[1], "test") == 0 ? &for_tests : &for_bench);
 
+    const char *const prefix = scratch_shared_prefix();
     const int outcome = run(argv + 2);
 
     /* The keepers would clean up by themselves, but only after the prompt had come back. */
     if (server != NULL) {
         cluster_destroy(server);
+    } else {
+        scratch_drop(getenv(CONNINFO_VARIABLE), prefix); /* what interrupted programs left */
     }
     if (installed) {
         keeper_destroy(&template);
