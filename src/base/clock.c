@@ -1,0 +1,29 @@
+#include "base/clock.h"
+
+#include <errno.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+nanos clock_coarse_span(nanos window) {
+    struct timespec tick;
+    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+    /* Two equal readings may lie a whole tick apart. */
+    return max_of(window - from_timespec(tick) + 1, 0);
+}
+
+void clock_sleep_until(nanos deadline) {
+    const struct timespec until = to_timespec(deadline);
+    while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &until, NULL) == EINTR) {
+    }
+}
+
+void futex_wait(_Atomic uint32_t *word, uint32_t expected, nanos deadline) {
+    const struct timespec until = to_timespec(deadline);
+    syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, expected, deadline == NEVER ? NULL : &until,
+            NULL, FUTEX_BITSET_MATCH_ANY);
+}
+
+void futex_wake(_Atomic uint32_t *word) {
+    syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
