@@ -1,0 +1,37 @@
+/* What recent connects found out about each host. */
+#ifndef PQPOOL_CORE_HOSTS_H
+#define PQPOOL_CORE_HOSTS_H
+
+#include "base/nanos.h"
+
+#include <stdbool.h>
+
+typedef enum {
+    HOST_ANSWERED,
+    HOST_ANSWERED_SLOWLY,
+    HOST_FAILED,
+    HOST_SILENT,   /* and it was, or is being, waited for */
+    HOST_ABANDONED /* silent, and given up on early */
+} host_outcome;
+
+typedef struct {
+    uint64_t name_hash;
+    nanos forget_at;
+    host_outcome outcome;
+} host_note;
+
+enum { HOST_NOTES = 16 };
+
+typedef struct {
+    host_note notes[HOST_NOTES];
+} host_memory;
+
+void hosts_note(host_memory *hosts, const char *name, host_outcome outcome, nanos now);
+
+/* Hosts are tried in rising order of this. It is 0 for one that has not failed lately. */
+int64_t hosts_penalty(const host_memory *hosts, const char *name, nanos now);
+
+/* A host may be slow rather than dead, so it is never abandoned twice in a row. */
+bool hosts_deserves_patience(const host_memory *hosts, const char *name, nanos now);
+
+#endif

@@ -1,0 +1,44 @@
+/* Who gets which connection, and what becomes of one that comes back. */
+#ifndef PQPOOL_CORE_LENDING_H
+#define PQPOOL_CORE_LENDING_H
+
+#include "core/core.h"
+
+/* A reply that no borrower collects is collected this soon, so that a failure frees its locks. */
+#define COLLECT_WITHIN (25 * MILLISECOND)
+
+/* Every event that frees a permit or a connection, or changes the queue's head, ends here (I6). */
+void lending_dispatch(core *state, nanos now);
+
+/* The caller ends up queued or answered. `may_overtake` is parking_gate_is_open(). */
+void lending_request(core *state, waiter *caller, bool may_overtake, nanos now);
+
+/* As lending_request, for a caller whose connection failed its check and has been given back. */
+void lending_request_again(core *state, waiter *caller, nanos now);
+
+/* A queued caller's own timer rang: it is overtaken no longer, and may have timed out. */
+void lending_wake_up(core *state, waiter *caller, nanos now);
+
+void lending_withdraw(core *state, waiter *caller, nanos now);
+void lending_expire_loop_waiters(core *state, nanos now);
+void lending_refuse_all(core *state, pqpool_status status);
+
+/* The status that a newcomer would be refused with, or PQPOOL_OK. */
+pqpool_status lending_refusal(const core *state, nanos now);
+
+/*
+ * Ends a lease, revoked or not. `chore_sent`: a reply is now pending. `coming_back`: the gate is
+ * open and this thread is expected to borrow again at once, so no waiter is woken for the slot.
+ */
+void lending_return(core *state, slot *record, bool chore_sent, bool coming_back, nanos now);
+
+/*
+ * Undoes a grant that was never delivered; a dispatch must follow. With `tend`, the maintenance
+ * thread takes over the wait for the connection's reply.
+ */
+void lending_take_back(core *state, slot *record, bool tend, nanos now);
+
+/* Takes the permit from a pinned lease; its borrower still has to end it. */
+void lending_revoke(core *state, slot *record, pqpool_status status, nanos now);
+
+#endif
