@@ -1,0 +1,13 @@
+/* The chore that prepares the declared statements which a session lacks, in one round trip. */
+#ifndef PQPOOL_SESSION_PREPARE_H
+#define PQPOOL_SESSION_PREPARE_H
+
+#include "session/reset.h"
+
+bool prepare_is_needed(const session *self);
+send_outcome prepare_send(session *self);
+
+/* A statement that the server refuses is logged and left out. */
+void prepare_see_result(session *self, const PGresult *result);
+
+#endif

@@ -1,0 +1,157 @@
+#include "session/reset.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* DISCARD ALL less what it does to prepared statements and advisory locks. RESET ALL comes first,
+ * to lift the borrower's statement_timeout; it leaves the role, hence the second. */
+#define COMMON_STEPS(X)                                                                            \
+    X("RESET ALL")                                                                                 \
+    X("SET SESSION AUTHORIZATION DEFAULT")                                                         \
+    X("CLOSE ALL")                                                                                 \
+    X("UNLISTEN *")                                                                                \
+    X("DISCARD TEMP")                                                                              \
+    X("DISCARD SEQUENCES")
+#define KEEPING_STEPS(X) COMMON_STEPS(X) X("EXECUTE " AUDIT_NAME)
+/* DISCARD ALL cannot share a query string with anything else. */
+#define WIPING_STEPS(X)                                                                            \
+    COMMON_STEPS(X)                                                                                \
+    X("SELECT pg_catalog.pg_advisory_unlock_all()") X("DEALLOCATE ALL") X("DISCARD PLANS")
+
+#define JOINED(sql) sql ";"
+#define LISTED(sql) sql,
+
+static const char *or_empty(const char *text) {
+    return text ? text : "";
+}
+
+static int statements_kept(const session *self) {
+    return self->prepared_count + (int)self->cache.by_use.count;
+}
+
+static bool has_set_up(const session *self) {
+    return self->restore_sql || options_of(self)->session_sql;
+}
+
+static bool has_standard_strings(const session *self) {
+    return strcmp(or_empty(PQparameterStatus(self->conn, "standard_conforming_strings")), "on") ==
+           0;
+}
+
+/* A query string is decoded and parsed whole, under the settings that the borrower left. */
+static bool parses_as_at_login(const session *self) {
+    return PQclientEncoding(self->conn) == self->login_encoding &&
+           has_standard_strings(self) == self->login_standard_strings;
+}
+
+static void choose_to_keep(session *self) {
+    if (session_resets(self)) {
+        self->wipe = self->wipe || !session_has_prepared(self, &self->context->declared.audit);
+    } else {
+        /* The borrowers' own statements are theirs to keep, unless the pool's need mending. */
+        self->wipe = self->wipe && statements_kept(self) > 0;
+    }
+    self->keeping = !self->wipe;
+    self->audited = -1;
+}
+
+bool reset_is_needed(const session *self) {
+    if (PQtransactionStatus(self->conn) != PQTRANS_IDLE) {
+        return true;
+    }
+    return session_resets(self) ? self->marks & MARK_DIRTY
+                                : self->wipe && statements_kept(self) > 0;
+}
+
+static send_outcome send_joined(session *self, const char *rollback, const char *steps,
+                                bool set_up) {
+    char *sql = NULL;
+    if (asprintf(&sql, "%s%s%s%s", rollback, steps, set_up ? or_empty(self->restore_sql) : "",
+                 set_up ? or_empty(options_of(self)->session_sql) : "") < 0) {
+        return SEND_FAILED;
+    }
+    const bool sent = PQsendQuery(self->conn, sql);
+    free(sql);
+    return sent ? SEND_DONE : SEND_FAILED;
+}
+
+send_outcome reset_send(session *self) {
+    const char *const rollback = PQtransactionStatus(self->conn) == PQTRANS_IDLE ? "" : "ROLLBACK;";
+    choose_to_keep(self);
+    if (!session_resets(self)) {
+        return send_joined(self, rollback, self->wipe ? "DEALLOCATE ALL" : "", false);
+    }
+    if (self->wipe && !*rollback && !has_set_up(self)) {
+        return PQsendQuery(self->conn, "DISCARD ALL") ? SEND_DONE : SEND_FAILED;
+    }
+    const bool set_up_now = has_set_up(self) && parses_as_at_login(self);
+    self->todo = set_up_now ? self->todo & ~(unsigned)CHORE_SET_UP : self->todo | CHORE_SET_UP;
+    return send_joined(self, rollback, self->wipe ? WIPING_STEPS(JOINED) : KEEPING_STEPS(JOINED),
+                       set_up_now);
+}
+
+send_outcome reset_send_set_up(session *self) {
+    return has_set_up(self) ? send_joined(self, "", "", true) : SEND_NOTHING;
+}
+
+const char *const *reset_statements(session *self) {
+    static const char *const KEEPING[] = {KEEPING_STEPS(LISTED) NULL};
+    static const char *const WIPING[] = {"DISCARD ALL", NULL};
+    static const char *const NONE[] = {NULL};
+    if (!session_resets(self)) {
+        return NONE;
+    }
+    choose_to_keep(self);
+    return self->wipe ? WIPING : KEEPING;
+}
+
+void reset_see_result(session *self, const PGresult *result) {
+    if (PQntuples(result) == 1 && PQnfields(result) > 1 &&
+        strcmp(PQfname(result, 0), AUDIT_COLUMN) == 0 && *PQgetvalue(result, 0, 1) == 'f') {
+        self->audited = (int)strtol(PQgetvalue(result, 0, 0), NULL, 10);
+    }
+}
+
+void reset_succeeded(session *self, bool set_up_too) {
+    if (set_up_too && has_set_up(self)) {
+        self->todo |= CHORE_SET_UP;
+    }
+    if (!self->keeping) {
+        memset(self->prepared, 0, sizeof self->prepared);
+        self->prepared_count = 0;
+        cache_clear(&self->cache);
+        self->wipe = false;
+        self->todo |= CHORE_PREPARE;
+    } else if (session_resets(self) && self->audited != statements_kept(self)) {
+        self->wipe = true;
+        self->todo |= CHORE_RESET;
+    }
+}
+
+/* A pooler sets these with SET for each client, so a reset would swap them for the server's. */
+static bool remember_tracked_parameters(session *self) {
+    static const char *const TRACKED[] = {"client_encoding", "DateStyle", "TimeZone",
+                                          "standard_conforming_strings", "application_name"};
+    for (size_t i = 0; i < COUNT_OF(TRACKED); i++) {
+        const char *const value = or_empty(PQparameterStatus(self->conn, TRACKED[i]));
+        char *const literal = PQescapeLiteral(self->conn, value, strlen(value));
+        char *sql = NULL;
+        const bool made = literal && asprintf(&sql, "%sSET %s=%s;", or_empty(self->restore_sql),
+                                              TRACKED[i], literal) >= 0;
+        PQfreemem(literal);
+        if (!made) {
+            return false;
+        }
+        free(self->restore_sql);
+        self->restore_sql = sql;
+    }
+    return true;
+}
+
+bool reset_remember_login(session *self) {
+    self->login_encoding = PQclientEncoding(self->conn);
+    self->login_standard_strings = has_standard_strings(self);
+    return self->pooler == POOLER_NONE || !session_resets(self) ||
+           remember_tracked_parameters(self);
+}

@@ -1,0 +1,27 @@
+/* The session reset and the set-up that follows it, as a chore and as the tail of a batch. */
+#ifndef PQPOOL_SESSION_RESET_H
+#define PQPOOL_SESSION_RESET_H
+
+#include "session/session.h"
+
+/* Whether a release has anything to send. */
+bool reset_is_needed(const session *self);
+
+/* Each sends one simple query, if there is anything to do. */
+typedef enum { SEND_NOTHING, SEND_DONE, SEND_FAILED } send_outcome;
+send_outcome reset_send(session *self);
+send_outcome reset_send_set_up(session *self);
+
+/* The statements that reset a session inside a pipeline, up to a NULL; there may be none. */
+const char *const *reset_statements(session *self);
+
+/* For each successful result of a reset. */
+void reset_see_result(session *self, const PGresult *result);
+
+/* Plans the chores that must follow. `set_up_too`: the set-up was not sent with the reset. */
+void reset_succeeded(session *self, bool set_up_too);
+
+/* Notes how the session stands at login. False when out of memory. */
+bool reset_remember_login(session *self);
+
+#endif

@@ -1,0 +1,68 @@
+#include "session/session.h"
+
+#include "session/watch.h"
+
+#include <stdlib.h>
+
+static void read_modes(session *self) {
+    PGconn *const conn = self->conn;
+    self->modes.verbosity = PQsetErrorVerbosity(conn, PQERRORS_DEFAULT);
+    self->modes.visibility = PQsetErrorContextVisibility(conn, PQSHOW_CONTEXT_ERRORS);
+    self->modes.nonblocking = PQisnonblocking(conn);
+    session_restore_modes(self);
+}
+
+bool session_open(session *self, session_context *context, PGconn *conn, const char *host,
+                  server_role role) {
+    const pqpool_hooks *const hooks = &context->config->hooks;
+    *self = (session){.conn = conn, .context = context, .host = host, .role = role};
+    self->pooler = (int)context->config->options.pooler;
+    self->modes.receiver =
+        hooks->on_notice ? hooks->on_notice : PQsetNoticeReceiver(conn, NULL, NULL);
+    self->modes.receiver_context = hooks->on_notice ? hooks->context : NULL;
+    self->modes.processor = PQsetNoticeProcessor(conn, NULL, NULL);
+    read_modes(self);
+    return watch_start(self);
+}
+
+bool session_adopt_modes(session *self) {
+    const bool same_hooks = PQsetNoticeReceiver(self->conn, NULL, NULL) == self->modes.receiver &&
+                            PQsetNoticeProcessor(self->conn, NULL, NULL) == self->modes.processor;
+    read_modes(self);
+    return same_hooks;
+}
+
+PGconn *session_disown(session *self) {
+    PGconn *const conn = self->conn;
+    watch_stop(self);
+    self->conn = NULL;
+    return conn;
+}
+
+void session_close(session *self) {
+    PGconn *const conn = session_disown(self);
+    /* In blocking mode, PQfinish would wait for room to say goodbye. */
+    PQsetnonblocking(conn, 1);
+    PQfinish(conn);
+    cache_clear(&self->cache);
+    free(self->restore_sql);
+    self->restore_sql = NULL;
+}
+
+leftover session_inspect(const session *self) {
+    if (!self->conn) {
+        return LEFT_FREED;
+    }
+    const PGTransactionStatusType status = PQtransactionStatus(self->conn);
+    if (status == PQTRANS_UNKNOWN) {
+        return LEFT_BROKEN;
+    }
+    if (status == PQTRANS_ACTIVE || PQpipelineStatus(self->conn) != PQ_PIPELINE_OFF ||
+        self->marks & MARK_UNSYNCED) {
+        return LEFT_UNFINISHED;
+    }
+    if (status != PQTRANS_IDLE) {
+        return LEFT_IN_TRANSACTION;
+    }
+    return self->marks & MARK_REPLACED ? LEFT_REPLACED : LEFT_QUIET;
+}
