@@ -1,0 +1,154 @@
+/* Blocking acquires: the parked connection if this thread has one, and otherwise the queue. */
+#include "core/lending.h"
+#include "core/parking.h"
+#include "pool/borrow.h"
+#include "pool/habit.h"
+
+/* When the oldest waiter takes back a connection kept by a thread that did not return after all. */
+#define OVERTAKEN_AT_MOST (5 * MILLISECOND)
+
+/* As a timeout: acquire_timeout. */
+#define BY_OPTION ((nanos)-1)
+
+_Thread_local habit this_thread __attribute__((tls_model("initial-exec")));
+
+typedef struct {
+    connection *conn;
+    uint64_t ticket; /* 0 if nothing was taken */
+    nanos coarse_now;
+} parked_take;
+
+static inline parked_take take_parked(pqpool *pool) {
+    /* Acquire: another thread that shares the cell may have stored a record it just made. */
+    parked_take taken = {
+        .conn = atomic_load_explicit(&pool->hints[this_thread.hint], memory_order_acquire)};
+    if (taken.conn) {
+        taken.coarse_now = clock_coarse();
+        if (parking_gate_is_open(&pool->core, taken.coarse_now)) {
+            taken.ticket = parking_take(&taken.conn->slot);
+        }
+    }
+    return taken;
+}
+
+static void remember(pqpool *pool, connection *conn) {
+    static _Atomic uint32_t threads_seen;
+    if (!this_thread.hint) {
+        this_thread.hint = 1 + threads_seen++ % (HINTS - 1);
+    }
+    /* Storing only a change keeps the line in other threads' caches. */
+    if (pool->hints[this_thread.hint] != conn) {
+        pool->hints[this_thread.hint] = conn;
+    }
+}
+
+/* Called with the lock held, which it releases. */
+static void await_answer(pqpool *pool, sleeper *self) {
+    waiter *const caller = &self->waiter;
+    nanos ring = caller->overtakable_until
+                     ? min_of(caller->deadline, caller->arrived_at + OVERTAKEN_AT_MOST)
+                     : caller->deadline;
+    self->signal = SIGNAL_AWAKE;
+    pool_unlock(pool);
+    for (;;) {
+        uint32_t signal = SIGNAL_AWAKE;
+        if (!atomic_compare_exchange_strong(&self->signal, &signal, SIGNAL_ASLEEP) &&
+            signal == SIGNAL_ANSWERED) {
+            return;
+        }
+        futex_wait(&self->signal, SIGNAL_ASLEEP, ring);
+        if (self->signal != SIGNAL_ANSWERED && clock_now() >= ring) {
+            pool_lock(pool);
+            if (caller->queued) {
+                lending_wake_up(&pool->core, caller, clock_now());
+            }
+            pool_unlock(pool);
+            ring = caller->deadline;
+        }
+    }
+}
+
+static pqpool_status queue_for_lease(pqpool *pool, sleeper *self, bool always_poll,
+                                     pqpool_lease *lease, pqpool_error *err) {
+    waiter *const caller = &self->waiter;
+    do {
+        await_answer(pool, self);
+        if (caller->status != PQPOOL_OK) {
+            return borrow_fail(pool, caller, err);
+        }
+    } while (!borrow_deliver(pool, caller, always_poll, lease));
+    remember(pool, lease->private_record);
+    return PQPOOL_OK;
+}
+
+__attribute__((noinline)) static pqpool_status acquire_slowly(pqpool *pool, connection *parked,
+                                                              uint64_t ticket, nanos timeout,
+                                                              bool always_poll, pqpool_lease *lease,
+                                                              pqpool_error *err, const char *site) {
+    if (lease) {
+        *lease = (pqpool_lease){0};
+    }
+    if (!pool || !lease) {
+        return error_required(err, "pool and lease");
+    }
+    const nanos now = clock_now();
+    habit_note_acquire(now);
+    sleeper self = {
+        .waiter = {
+            .site = site,
+            .arrived_at = now,
+            .deadline =
+                after(now, timeout == BY_OPTION ? pool->config.options.acquire_timeout : timeout),
+            .granted = ticket ? &parked->slot : NULL,
+            .ticket = ticket,
+        }};
+    if (ticket && borrow_deliver(pool, &self.waiter, always_poll, lease)) {
+        return PQPOOL_OK;
+    }
+    /* The closer may free the pool as soon as it has woken us. */
+    pool_retain(pool);
+    pqpool_status status = PQPOOL_OK;
+    if (!ticket) {
+        pool_lock(pool);
+        status = borrow_request(pool, &self.waiter, err);
+    }
+    if (status == PQPOOL_OK) {
+        status = queue_for_lease(pool, &self, always_poll, lease, err);
+    } else {
+        pool_unlock(pool);
+    }
+    pool_drop(pool);
+    return status;
+}
+
+__attribute__((always_inline)) static inline pqpool_status
+acquire(pqpool *pool, nanos timeout, pqpool_lease *lease, pqpool_error *err, const char *site) {
+    const parked_take taken = pool && lease ? take_parked(pool) : (parked_take){0};
+    connection *const conn = taken.conn;
+    if (__builtin_expect(taken.ticket && taken.coarse_now < conn->trusted_until &&
+                             !this_thread.released_at &&
+                             PQstatus(conn->session.conn) == CONNECTION_OK,
+                         true)) {
+        tally(&conn->waits.buckets[0], 1);
+        lease_begin(conn, taken.ticket, taken.coarse_now, site, lease);
+        return PQPOOL_OK;
+    }
+    return acquire_slowly(pool, conn, taken.ticket, timeout, false, lease, err, site);
+}
+
+pqpool_status pqpool_acquire_at(pqpool *pool, pqpool_lease *lease, pqpool_error *err,
+                                const char *site) {
+    return acquire(pool, BY_OPTION, lease, err, site);
+}
+
+pqpool_status pqpool_acquire_timed_at(pqpool *pool, int timeout_ms, pqpool_lease *lease,
+                                      pqpool_error *err, const char *site) {
+    return acquire(pool, from_timeout_ms(timeout_ms), lease, err, site);
+}
+
+pqpool_status acquire_checked(pqpool *pool, nanos deadline, pqpool_lease *lease, pqpool_error *err,
+                              const char *site) {
+    const nanos timeout = deadline ? max_of(deadline - clock_now(), 0) : BY_OPTION;
+    const parked_take taken = take_parked(pool);
+    return acquire_slowly(pool, taken.conn, taken.ticket, timeout, true, lease, err, site);
+}

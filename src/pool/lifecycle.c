@@ -1,0 +1,98 @@
+/* Waiting for a pool to be ready, and taking it down. */
+#include "core/control.h"
+#include "core/lending.h"
+#include "pool/explain.h"
+#include "pool/interrupt.h"
+#include "pool/loop.h"
+#include "pool/maintenance.h"
+#include "pool/workers.h"
+
+/* Only a thread stuck on a silent network, or in a hook, needs longer to end. */
+#define THREAD_GRACE (250 * MILLISECOND)
+
+/* With the lock held: waits for the next pool_announce. False, at once, past the deadline. */
+static bool await_change(pqpool *pool, nanos deadline) {
+    if (clock_now() >= deadline) {
+        return false;
+    }
+    const uint32_t seen = pool->changes;
+    pool_unlock(pool);
+    futex_wait(&pool->changes, seen, deadline);
+    pool_lock(pool);
+    return true;
+}
+
+static bool is_ready(const core *state) {
+    return state->live >= max_of(state->options->min_idle, 1);
+}
+
+pqpool_status pqpool_wait_ready(pqpool *pool, int timeout_ms, pqpool_error *err) {
+    if (!pool) {
+        return error_required(err, "pool");
+    }
+    core *const state = &pool->core;
+    waiter caller = {.arrived_at = clock_now()};
+    caller.deadline = after(caller.arrived_at, from_timeout_ms(timeout_ms));
+    pool_retain(pool);
+    pool_lock(pool);
+    caller.status = maintenance_start(pool, err);
+    if (caller.status == PQPOOL_OK) {
+        state->awaiting_ready++;
+        core_consider_growth(state);
+        while (!state->closed && !is_ready(state) && !state->outage.definite &&
+               await_change(pool, caller.deadline)) {
+        }
+        state->awaiting_ready--;
+        if (state->closed || !is_ready(state)) {
+            state->owed = max_of(state->owed, state->live == 0); /* for those who poll */
+            caller.status = state->closed           ? PQPOOL_ECLOSED
+                            : state->outage.ongoing ? state->outage.last.status
+                                                    : PQPOOL_EUNAVAILABLE;
+            explain_failure(pool, &caller, clock_now(), err);
+        }
+    }
+    pool_unlock(pool);
+    pool_drop(pool);
+    return caller.status;
+}
+
+static bool revoke_all(pqpool *pool) {
+    bool any = false;
+    for (slot *record = pool->core.slots; record; record = record->next_in_pool) {
+        if (state_of(record) == SLOT_LENT) {
+            any = true;
+            lending_revoke(&pool->core, record, PQPOOL_ECLOSED, clock_now());
+            interrupt_revoked(connection_of(record), "the pool is closing");
+        }
+    }
+    return any;
+}
+
+pqpool_status pqpool_close(pqpool *pool, int timeout_ms) {
+    if (!pool) {
+        return PQPOOL_EMISUSE;
+    }
+    const nanos now = clock_now();
+    const nanos deadline = after(now, from_timeout_ms(timeout_ms));
+    pool_lock(pool);
+    control_close(&pool->core, now);
+    loops_refuse_uncollected(pool, now);
+    pool_announce(pool);
+    while (pool->core.counted > 0 && await_change(pool, deadline)) {
+    }
+    const bool revoked = revoke_all(pool);
+    pool_unlock(pool);
+    workers_join(pool, min_of(deadline, clock_now() + THREAD_GRACE));
+    return revoked ? PQPOOL_ETIMEOUT : PQPOOL_OK;
+}
+
+void pqpool_free(pqpool *pool) {
+    if (!pool) {
+        return;
+    }
+    pqpool_close(pool, 0);
+    workers_join(pool, clock_now() + THREAD_GRACE);
+    pool->freed = true;
+    workers_join(pool, 0); /* one may have ended just before it saw that */
+    pool_drop(pool);
+}

@@ -1,0 +1,18 @@
+/* Threads for whatever may block. Each serves one job, so none waits behind another. */
+#ifndef PQPOOL_POOL_WORKERS_H
+#define PQPOOL_POOL_WORKERS_H
+
+#include "pool/pool.h"
+
+/* False, with errno set, if no thread could be made. */
+bool worker_start(pqpool *pool, job *task, void (*run)(job *task));
+
+/* Waits until `deadline` for all of the pool's threads to end, and joins those that have. */
+void workers_join(pqpool *pool, nanos deadline);
+
+/* From now on, this thread's log lines are delivered by workers. */
+void workers_never_block_here(void);
+
+void workers_deliver_log(logger *log, pqpool_log_level level, const char *line);
+
+#endif

@@ -1,0 +1,108 @@
+#include "query/batch.h"
+
+#include "base/error.h"
+#include "session/reset.h"
+
+#include <string.h>
+
+batch batch_start(session *self, bool pipelined) {
+    return (batch){
+        .session = self,
+        .pipelined = pipelined,
+        .refused = pipelined && !PQenterPipelineMode(self->conn),
+    };
+}
+
+int batch_note(batch *work, bool sent) {
+    work->refused = work->refused || !sent;
+    return work->refused ? 0 : ++work->steps;
+}
+
+int batch_add(batch *work, const char *sql) {
+    return batch_note(work, !work->refused && PQsendQueryParams(work->session->conn, sql, 0, NULL,
+                                                                NULL, NULL, NULL, 0));
+}
+
+void batch_add_commit(batch *work) {
+    work->commit_step = batch_add(work, "COMMIT");
+    for (const char *const *sql = reset_statements(work->session); *sql; sql++) {
+        batch_add(work, *sql);
+    }
+}
+
+/* Takes the result over. */
+static void see_result(batch *work, int step, PGresult *result) {
+    const ExecStatusType status = PQresultStatus(result);
+    if (status == PGRES_FATAL_ERROR && !work->error) {
+        work->error = result;
+        return;
+    }
+    if (status != PGRES_FATAL_ERROR && status != PGRES_PIPELINE_ABORTED && !work->error) {
+        work->succeeded = step;
+    }
+    if (step == work->commit_step && status == PGRES_COMMAND_OK) {
+        work->rolled_back = strcmp(PQcmdStatus(result), "ROLLBACK") == 0;
+        work->committed = !work->rolled_back;
+    } else if (work->commit_step && step > work->commit_step) {
+        reset_see_result(work->session, result);
+    }
+    if (step == work->kept_step && work->succeeded == step && !work->result) {
+        work->result = result;
+    } else {
+        PQclear(result);
+    }
+}
+
+/* True if every reply was read. */
+static bool collect(batch *work) {
+    PGconn *const conn = work->session->conn;
+    /* A NULL ends each step's results, and the Sync's come after the last. */
+    for (int step = 1; step <= work->steps + work->pipelined;) {
+        PGresult *const result = PQgetResult(conn);
+        const ExecStatusType status = PQresultStatus(result);
+        if (!result && PQstatus(conn) != CONNECTION_OK) {
+            return false;
+        }
+        if (!result) {
+            step++;
+        } else if (status == PGRES_PIPELINE_SYNC || status == PGRES_COPY_IN ||
+                   status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH) {
+            PQclear(result);
+            return status == PGRES_PIPELINE_SYNC && PQexitPipelineMode(conn);
+        } else {
+            see_result(work, step, result);
+        }
+    }
+    return !work->pipelined;
+}
+
+void batch_run(batch *work) {
+    session *const self = work->session;
+    /* No Sync after a refusal, as it would commit the steps before. Release closes the pipeline. */
+    if (work->refused || (work->pipelined && !PQpipelineSync(self->conn))) {
+        return;
+    }
+    self->driver = DRIVER_BATCH;
+    const bool complete = collect(work) && !work->error;
+    self->driver = DRIVER_BORROWER;
+    if (!work->pipelined) {
+        work->committed = complete;
+    }
+    work->was_reset = complete && work->commit_step && session_resets(self);
+}
+
+void batch_finish(const batch *work) {
+    if (work->was_reset) {
+        session *const self = work->session;
+        self->marks = (self->marks & ~(unsigned)MARK_DIRTY) | MARK_WAS_RESET;
+        reset_succeeded(self, true);
+    }
+}
+
+void batch_explain(const batch *work, pqpool_status status, pqpool_error *err) {
+    if (work->error) {
+        error_from_result(err, status, work->error);
+    } else {
+        error_set(err, status, "%s", PQerrorMessage(work->session->conn));
+    }
+}
