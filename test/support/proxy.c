@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <netdb.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -19,7 +20,7 @@ struct proxy {
     pid_t owner;
     int port;
     const char *conninfo;
-    pthread_t thread;
+    sem_t stopped;
     pthread_mutex_t lock; /* guards what follows */
     bool stopping;
     relay traffic;
@@ -81,6 +82,7 @@ static void *forward(void *argument) {
         stopping = link->stopping;
         pthread_mutex_unlock(&link->lock);
     }
+    sem_post(&link->stopped);
     return NULL;
 }
 
@@ -91,14 +93,17 @@ proxy *proxy_create(const char *conninfo) {
     link->port = relay_open(&link->traffic);
     link->conninfo = redirect(conninfo, link->port);
     pthread_mutex_init(&link->lock, NULL);
+    sem_init(&link->stopped, 0, 0);
 
     /* Signals are for the code under test. */
     sigset_t all;
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    errno = pthread_create(&link->thread, NULL, forward, link);
+    pthread_t thread;
+    errno = pthread_create(&thread, NULL, forward, link);
     support_require(errno == 0, "the proxy's thread");
+    pthread_detach(thread); /* TSan kills a forked child that reuses a joinable thread's id */
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return link;
 }
@@ -183,7 +188,7 @@ void proxy_destroy(proxy *link) {
     relay_wake_at(enter(link), support_now_ns());
     link->stopping = true;
     leave(link);
-    pthread_join(link->thread, NULL);
+    TEMP_FAILURE_RETRY(sem_wait(&link->stopped));
     relay_close(&link->traffic);
     pthread_mutex_destroy(&link->lock);
 }
