@@ -11,7 +11,6 @@ site site_create(void) {
     cluster *primary = cluster_create(&(cluster_options){
         .settings = "synchronous_commit = on\n"
                     "wal_keep_size = 256MB\n"
-                    "wal_retrieve_retry_interval = 100ms\n"
                     "deadlock_timeout = 100ms\n",
     });
     cluster *standby = cluster_create_standby(primary);
