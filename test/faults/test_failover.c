@@ -192,16 +192,20 @@ START_TEST(a_write_in_a_read_only_transact_retires_nothing) {
 }
 END_TEST
 
-/* To libpq, a read-only server outside recovery is still a primary. */
-static const char *const CONTENT_ROLES[] = {"any", "prefer-standby", "primary"};
+/* To libpq a read-only server outside recovery is a primary, so the pool tries elsewhere once. */
+static const struct {
+    const char *role;
+    uint64_t generations;
+} CONTENT_ROLES[] = {{"any", 1}, {"prefer-standby", 1}, {"primary", 2}};
 
 START_TEST(a_pool_that_is_content_with_the_server_does_not_churn) {
     pqpool *pool = ready_pool(
-        format("%s target_session_attrs=%s", cluster_conninfo(old), CONTENT_ROLES[_i]), FULL_POOL);
+        format("%s target_session_attrs=%s", cluster_conninfo(old), CONTENT_ROLES[_i].role),
+        FULL_POOL);
     set_read_only(true);
     ck_assert_int_eq(failures_in_100(pool, write_by_lease), 100);
     use_connections(pool, SIZE);
-    ck_assert_uint_eq(stats_of(pool).created, SIZE);
+    ck_assert_uint_eq(stats_of(pool).created, SIZE * CONTENT_ROLES[_i].generations);
     close_pool(pool);
 }
 END_TEST

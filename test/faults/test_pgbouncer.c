@@ -218,11 +218,12 @@ START_TEST(an_abandoned_statement_stops_on_the_server) {
 }
 END_TEST
 
-/* PgBouncer gives 08P01 for both, where a server gives 28P01 and 3D000. */
+/* PgBouncer gives 08P01 for both, where a server gives a code for each cause. */
 static const struct {
     const char *keywords;
     const char *reason;
-} REFUSALS[] = {{"password=wrong", "authentication failed"}, {"dbname=absent", "absent"}};
+} REFUSALS[] = {{"password=wrong", "authentication failed"},
+                {"options=-cwork_mem=1MB", "unsupported startup"}};
 
 START_TEST(a_bad_login_is_a_refusal) {
     pqpool *pool = bounced_pool(AUTO_TRANSACTION, REFUSALS[_i].keywords, "");

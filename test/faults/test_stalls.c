@@ -4,6 +4,8 @@
 #include <dlfcn.h>
 #include <netdb.h>
 #include <stdatomic.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 typedef int resolver(const char *, const char *, const struct addrinfo *, struct addrinfo **);
 
@@ -135,6 +137,19 @@ START_TEST(a_dead_resolver_bounds_acquire_and_close_and_gathers_few_threads) {
 }
 END_TEST
 
+START_TEST(a_stalled_lookup_does_not_hold_up_fork) {
+    pqpool *pool = start_pool(named("slow.test"), "max_size=1", NULL);
+    WAIT_UNTIL(stalled_lookups > 0);
+    const pid_t child = fork();
+    if (child == 0) {
+        _exit(0);
+    }
+    ck_assert_int_eq(waitpid(child, NULL, 0), child);
+    free_resolver();
+    close_pool(pool);
+}
+END_TEST
+
 START_TEST(a_name_is_looked_up_afresh_for_each_attempt) {
     address_of_names = NULL;
     pqpool *pool = start_pool(named("db.test"), "acquire_timeout=15s", NULL);
@@ -193,6 +208,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_stalled_lookup_does_not_hold_up_the_next_host);
     tcase_add_test(tests, a_silent_address_does_not_hide_the_names_next_one);
     tcase_add_test(tests, a_dead_resolver_bounds_acquire_and_close_and_gathers_few_threads);
+    tcase_add_test(tests, a_stalled_lookup_does_not_hold_up_fork);
     tcase_add_test(tests, a_name_is_looked_up_afresh_for_each_attempt);
     tcase_add_loop_test(tests, a_handshake_ends_at_connect_timeout_and_the_conninfos_own_wins, 0,
                         COUNT_OF(TIMEOUTS));

@@ -132,6 +132,25 @@ START_TEST(a_silent_first_host_costs_one_acquire_under_3_s) {
 }
 END_TEST
 
+/* The usual failover: the old primary has gone silent, and its successor is not ready yet. */
+START_TEST(a_silent_host_does_not_delay_the_return_of_another) {
+    proxy *link = proxy_create(test_conninfo());
+    proxy_refuse(link, true);
+    pqpool *pool =
+        start_pool(two_hosts(proxy_conninfo(link), silent_port("127.0.0.1", 0), proxy_port(link)),
+                   format("max_size=%d acquire_timeout=1min", _i == 0 ? 1 : 10), NULL);
+    crowd *caller = crowd_start(pool, 1, select_one, 10);
+    WAIT_UNTIL(proxy_count(link).accepted >= 2);
+    pause_ms(20);
+    proxy_refuse(link, false);
+    const double returned_ms = now_ms();
+    assert_at_most("first success beside a silent host, ms",
+                   crowd_stop(caller).first_success_ms - returned_ms, 1200 + SLACK_MS);
+    close_pool(pool);
+    proxy_destroy(link);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("timing");
     TCase *tests = test_case(suite, "bounds");
@@ -140,5 +159,6 @@ Suite *test_suite(void) {
     }
     tcase_add_test(tests, on_a_silent_network_every_call_is_on_time);
     tcase_add_loop_test(tests, a_silent_first_host_costs_one_acquire_under_3_s, 0, 2);
+    tcase_add_loop_test(tests, a_silent_host_does_not_delay_the_return_of_another, 0, 2);
     return suite;
 }
