@@ -1,0 +1,139 @@
+/* Running out of memory, threads and descriptors at every point. */
+#include "actors.h"
+#include "failpoints.h"
+#include "tour.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+static const char *const resource_names[RESOURCE_COUNT] = {"allocation", "libpq object", "thread",
+                                                           "descriptor"};
+
+static const char *config_path;
+static footprint before;
+
+static void prepare_tours(void) {
+    const int file = memfd_create("pqpool.conf", MFD_CLOEXEC);
+    dprintf(file, "max_size = 1\nmin_idle = 0\nacquire_timeout = 20s\nstatement_cache = 1\n");
+    config_path = format("/proc/self/fd/%d", file);
+    setenv("PQPOOL_NAME", "tour", true);
+    before = footprint_without_a_pool(test_conninfo());
+}
+
+static bool serves_again(pqpool *pool) {
+    pqpool_lease lease;
+    return pqpool_acquire(pool, &lease, NULL) == PQPOOL_OK && pqpool_release(&lease) == PQPOOL_OK;
+}
+
+static void assert_tour_left_nothing(const char *what) {
+    ck_assert_msg(tour_complaint()[0] == '\0', "%s: %s", what, tour_complaint());
+    const double give_up_ms = now_ms() + LONG_WAIT_MS;
+    while (failpoints_live_blocks() > 0 || !footprint_is_within(before)) {
+        REQUIRE(now_ms() < give_up_ms, "%s leaks %d blocks, %d threads and %d descriptors", what,
+                failpoints_live_blocks(), thread_count() - before.threads,
+                descriptor_count() - before.descriptors);
+        pause_ms(1);
+    }
+}
+
+/* A passing shortage must leave the pool working; a lasting one must not stop it being freed. */
+static void fail_every_request_in_turn(resource kind, bool lasting) {
+    prepare_tours();
+    long nth = 0;
+    do {
+        const char *what = format("failing %s %ld", resource_names[kind], ++nth);
+        failpoints_arm(kind, nth, lasting);
+        pqpool *pool = tour_open(test_conninfo(), config_path);
+        if (pool != NULL) {
+            tour_use(pool);
+        }
+        if (pool != NULL && !lasting && failpoints_fired()) {
+            failpoints_disarm();
+            WAIT_UNTIL(serves_again(pool));
+        }
+        pqpool_free(pool);
+        failpoints_disarm();
+        assert_tour_left_nothing(what);
+    } while (failpoints_fired());
+    printf("%ld requests for a %s, %d calls gave ENOMEM\n", nth - 1, resource_names[kind],
+           tour_shortages());
+    ck_assert_int_gt(nth, 3);
+    WAIT_UNTIL(backend_count() == 0);
+}
+
+START_TEST(the_nth_request_fails_once) {
+    fail_every_request_in_turn((resource)_i, false);
+}
+END_TEST
+
+START_TEST(every_request_fails_from_the_nth_on) {
+    fail_every_request_in_turn((resource)_i, true);
+    ck_assert_int_gt(tour_shortages(), 0);
+}
+END_TEST
+
+static int lowest_free_descriptor(void) {
+    const int fd = dup(STDERR_FILENO);
+    close(fd);
+    return fd;
+}
+
+/* The kernel's limit also reaches the descriptors that libpq makes. */
+START_TEST(a_real_descriptor_limit_is_named_and_survived) {
+    const char *conninfo = test_conninfo();
+    struct rlimit generous;
+    ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &generous), 0);
+    pqpool_status status = PQPOOL_ENOMEM;
+    for (int room = 0; status != PQPOOL_OK; room++) {
+        pqpool *pool = pqpool_open(conninfo, "min_idle=0", NULL);
+        const struct rlimit tight = {(rlim_t)lowest_free_descriptor() + (rlim_t)room,
+                                     generous.rlim_max};
+        setrlimit(RLIMIT_NOFILE, &tight);
+        pqpool_lease lease;
+        pqpool_error err;
+        status = pqpool_acquire_timed(pool, 500 * TIME_SCALE, &lease, &err);
+        setrlimit(RLIMIT_NOFILE, &generous);
+        if (status != PQPOOL_OK) {
+            ASSERT_CONTAINS(err.message, "Too many open files");
+        }
+        ASSERT_OK(pqpool_release(&lease));
+        WAIT_UNTIL(serves_again(pool));
+        close_pool(pool);
+    }
+}
+END_TEST
+
+static const char *const empty_borrow_options[] = {"", "order=fifo", "check_window=0ms",
+                                                   "lease_timeout=1min max_uses=1000000"};
+
+static void borrow_without_allocating(pqpool *pool) {
+    const long requests = failpoints_own_requests();
+    empty_turn(pool);
+    REQUIRE(failpoints_own_requests() == requests, "an empty borrow allocated");
+}
+
+START_TEST(an_empty_borrow_allocates_nothing) {
+    for (int i = 0; i < COUNT_OF(empty_borrow_options); i++) {
+        const long requests = failpoints_own_requests();
+        pqpool *pool =
+            open_pool(test_conninfo(), format("max_size=2 min_idle=2 %s", empty_borrow_options[i]));
+        ck_assert_int_gt(failpoints_own_requests(), requests);
+        crew_run(pool, 1, 10000, borrow_without_allocating);
+        crew_run(pool, 8, 2000, borrow_without_allocating);
+        close_pool(pool);
+    }
+}
+END_TEST
+
+Suite *test_suite(void) {
+    Suite *suite = suite_create("exhaustion");
+    TCase *tests = test_case(suite, "exhaustion");
+    tcase_add_loop_test(tests, the_nth_request_fails_once, 0, RESOURCE_COUNT);
+    tcase_add_loop_test(tests, every_request_fails_from_the_nth_on, 0, RESOURCE_COUNT);
+    tcase_add_test(tests, a_real_descriptor_limit_is_named_and_survived);
+    tcase_add_test(tests, an_empty_borrow_allocates_nothing);
+    return suite;
+}
