@@ -108,13 +108,13 @@ WRAP_ALLOCATOR(malloc, (size_t size), (size))
 WRAP_ALLOCATOR(calloc, (size_t count, size_t size), (count, size))
 WRAP_ALLOCATOR(aligned_alloc, (size_t alignment, size_t size), (alignment, size))
 WRAP_ALLOCATOR(strdup, (const char *text), (text))
-WRAP_ALLOCATOR(strndup, (const char *text, size_t size), (text, size))
 WRAP(RESOURCE_MEMORY, NULL, FILE *, open_memstream, (char **text, size_t *size), (text, size))
 
-WRAP(RESOURCE_LIBPQ_OBJECT, NULL, PGconn *, PQconnectStartParams,
-     (const char *const *keys, const char *const *values, int expand), (keys, values, expand))
+WRAP(RESOURCE_LIBPQ_OBJECT, NULL, PGconn *, PQconnectStart, (const char *conninfo), (conninfo))
 WRAP(RESOURCE_LIBPQ_OBJECT, NULL, PGcancel *, PQgetCancel, (PGconn *conn), (conn))
 WRAP(RESOURCE_LIBPQ_OBJECT, NULL, PQconninfoOption *, PQconninfo, (PGconn *conn), (conn))
+WRAP(RESOURCE_LIBPQ_OBJECT, NULL, char *, PQescapeLiteral,
+     (PGconn *conn, const char *text, size_t size), (conn, text, size))
 WRAP(RESOURCE_LIBPQ_OBJECT, 0, int, PQregisterEventProc,
      (PGconn *conn, PGEventProc proc, const char *name, void *data), (conn, proc, name, data))
 
@@ -123,6 +123,7 @@ WRAP(RESOURCE_THREAD, EAGAIN, int, pthread_create,
      (thread, attributes, body, argument))
 
 WRAP(RESOURCE_DESCRIPTOR, -1, int, eventfd, (unsigned count, int flags), (count, flags))
+WRAP(RESOURCE_DESCRIPTOR, -1, int, timerfd_create, (int clock, int flags), (clock, flags))
 WRAP(RESOURCE_DESCRIPTOR, -1, int, epoll_create1, (int flags), (flags))
 WRAP(RESOURCE_DESCRIPTOR, -1, int, socket, (int domain, int type, int protocol),
      (domain, type, protocol))

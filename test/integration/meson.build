@@ -38,9 +38,9 @@ endforeach
 wrap_args = []
 foreach function : [
   'aligned_alloc', 'asprintf', 'calloc', 'free', 'malloc', 'open_memstream', 'realloc', 'strdup',
-  'strndup', 'PQconnectStartParams', 'PQconninfo', 'PQconninfoParse', 'PQgetCancel',
+  'PQconnectStart', 'PQconninfo', 'PQconninfoParse', 'PQescapeLiteral', 'PQgetCancel',
   'PQregisterEventProc', 'pthread_create', 'epoll_create1', 'eventfd', 'fcntl64', 'fopen64',
-  'socket',
+  'socket', 'timerfd_create',
 ]
   wrap_args += '-Wl,--wrap=' + function
 endforeach

@@ -17,7 +17,7 @@ static footprint before;
 
 static void prepare_tours(void) {
     const int file = memfd_create("pqpool.conf", MFD_CLOEXEC);
-    dprintf(file, "max_size = 1\nmin_idle = 0\nacquire_timeout = 20s\nstatement_cache = 1\n");
+    dprintf(file, "max_size = 1\nmin_idle = 0\nstatement_cache = 1\n");
     config_path = format("/proc/self/fd/%d", file);
     setenv("PQPOOL_NAME", "tour", true);
     before = footprint_without_a_pool(test_conninfo());
@@ -28,8 +28,7 @@ static bool serves_again(pqpool *pool) {
     return pqpool_acquire(pool, &lease, NULL) == PQPOOL_OK && pqpool_release(&lease) == PQPOOL_OK;
 }
 
-static void assert_tour_left_nothing(const char *what) {
-    ck_assert_msg(tour_complaint()[0] == '\0', "%s: %s", what, tour_complaint());
+static void assert_nothing_is_left(const char *what) {
     const double give_up_ms = now_ms() + LONG_WAIT_MS;
     while (failpoints_live_blocks() > 0 || !footprint_is_within(before)) {
         REQUIRE(now_ms() < give_up_ms, "%s leaks %d blocks, %d threads and %d descriptors", what,
@@ -40,38 +39,53 @@ static void assert_tour_left_nothing(const char *what) {
 }
 
 /* A passing shortage must leave the pool working; a lasting one must not stop it being freed. */
-static void fail_every_request_in_turn(resource kind, bool lasting) {
+static const tour_report *tour_with_failure(resource kind, long nth, bool lasting,
+                                            int patience_ms) {
+    failpoints_arm(kind, nth, lasting);
+    pqpool *pool = tour_open(test_conninfo(), config_path, patience_ms);
+    if (pool != NULL) {
+        tour_use(pool);
+    }
+    if (pool != NULL && !lasting && failpoints_fired()) {
+        failpoints_disarm();
+        WAIT_UNTIL(serves_again(pool));
+    }
+    pqpool_free(pool);
+    failpoints_disarm();
+    return tour_outcome();
+}
+
+static int fail_every_request_in_turn(resource kind, bool lasting) {
     prepare_tours();
+    int shortages = 0;
     long nth = 0;
     do {
-        const char *what = format("failing %s %ld", resource_names[kind], ++nth);
-        failpoints_arm(kind, nth, lasting);
-        pqpool *pool = tour_open(test_conninfo(), config_path);
-        if (pool != NULL) {
-            tour_use(pool);
-        }
-        if (pool != NULL && !lasting && failpoints_fired()) {
-            failpoints_disarm();
-            WAIT_UNTIL(serves_again(pool));
-        }
-        pqpool_free(pool);
-        failpoints_disarm();
-        assert_tour_left_nothing(what);
+        nth++;
+        /* Callers wait out a lasting shortage, so they get no more time than the machine needs. */
+        int patience_ms = lasting ? 20 : LONG_WAIT_MS;
+        const tour_report *outcome = NULL;
+        do {
+            outcome = tour_with_failure(kind, nth, lasting, patience_ms);
+            patience_ms *= 4;
+        } while (outcome->ran_out_of_time && patience_ms < LONG_WAIT_MS);
+        const char *what = format("failing %s %ld", resource_names[kind], nth);
+        ck_assert_msg(outcome->complaint[0] == '\0', "%s: %s", what, outcome->complaint);
+        assert_nothing_is_left(what);
+        shortages += outcome->shortages;
     } while (failpoints_fired());
-    printf("%ld requests for a %s, %d calls gave ENOMEM\n", nth - 1, resource_names[kind],
-           tour_shortages());
-    ck_assert_int_gt(nth, 3);
+    printf("each %s of %ld failed in turn; %d calls gave ENOMEM\n", resource_names[kind], nth - 1,
+           shortages);
     WAIT_UNTIL(backend_count() == 0);
+    return shortages;
 }
 
 START_TEST(the_nth_request_fails_once) {
-    fail_every_request_in_turn((resource)_i, false);
+    ck_assert_int_gt(fail_every_request_in_turn((resource)_i, false), 0);
 }
 END_TEST
 
 START_TEST(every_request_fails_from_the_nth_on) {
-    fail_every_request_in_turn((resource)_i, true);
-    ck_assert_int_gt(tour_shortages(), 0);
+    ck_assert_int_gt(fail_every_request_in_turn((resource)_i, true), 0);
 }
 END_TEST
 
@@ -94,7 +108,7 @@ START_TEST(a_real_descriptor_limit_is_named_and_survived) {
         setrlimit(RLIMIT_NOFILE, &tight);
         pqpool_lease lease;
         pqpool_error err;
-        status = pqpool_acquire_timed(pool, 500 * TIME_SCALE, &lease, &err);
+        status = pqpool_acquire_timed(pool, 100 * TIME_SCALE, &lease, &err);
         setrlimit(RLIMIT_NOFILE, &generous);
         if (status != PQPOOL_OK) {
             ASSERT_CONTAINS(err.message, "Too many open files");

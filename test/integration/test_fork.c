@@ -157,19 +157,6 @@ START_TEST(a_child_gets_connections_of_its_own) {
 }
 END_TEST
 
-START_TEST(a_child_does_not_upset_the_parents_tls) {
-    cluster *server = cluster_create(&(cluster_options){.tls = true});
-    set_the_scene(format("%s sslmode=require", cluster_conninfo(server)));
-    ck_assert(PQsslInUse(held.conn));
-    for (int i = 0; i < COUNT_OF(quiet_lives); i++) {
-        join_child(start_child(quiet_lives[i]));
-    }
-    join_child(start_child(use_then_close));
-    assert_parent_is_unharmed();
-    cluster_destroy(server);
-}
-END_TEST
-
 static void query_then_close(void) {
     query_turn(inherited);
     close_at_once();
@@ -210,16 +197,35 @@ static void busy_turn(pqpool *pool) {
     }
 }
 
-START_TEST(forking_under_load_harms_neither_side) {
-    inherited = open_pool(test_conninfo(), "max_size=3");
+static void fork_under_load(const char *conninfo, int children) {
+    inherited = open_pool(conninfo, "max_size=3");
     crew_start(inherited, 6, LONG_MAX, busy_turn);
-    for (int round = 0; round < 40; round++) {
+    for (int round = 0; round < children; round++) {
         join_child(start_child(round % 2 == 0 ? query_then_close : close_at_once));
     }
     crew_stop();
     const pqpool_stats stats = stats_of(inherited);
     ck_assert_uint_eq(stats.closed, stats.closed_by[PQPOOL_CLOSE_DISCARDED]);
     close_pool(inherited);
+}
+
+START_TEST(forking_under_load_harms_neither_side) {
+    fork_under_load(test_conninfo(), 40);
+}
+END_TEST
+
+START_TEST(a_child_does_not_upset_the_parents_tls) {
+    cluster *server = cluster_create(&(cluster_options){.tls = true});
+    const char *conninfo = format("%s sslmode=require", cluster_conninfo(server));
+    set_the_scene(conninfo);
+    ck_assert(PQsslInUse(held.conn));
+    for (int i = 0; i < COUNT_OF(quiet_lives); i++) {
+        join_child(start_child(quiet_lives[i]));
+    }
+    join_child(start_child(use_then_close));
+    assert_parent_is_unharmed();
+    fork_under_load(conninfo, 12);
+    cluster_destroy(server);
 }
 END_TEST
 

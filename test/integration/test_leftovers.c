@@ -40,7 +40,7 @@ static const struct {
      "SELECT * FROM pg_catalog.pg_prepared_statements WHERE name <> 'own'",
      ANYWHERE},
     {"DEALLOCATE declared", NEEDS_DECLARED},
-    {"DEALLOCATE ALL", NEEDS_DECLARED},
+    {"DEALLOCATE ALL; SET app.tenant = 'intruder'; SELECT pg_advisory_lock(1)", ANYWHERE},
     {"DEALLOCATE declared; PREPARE declared AS SELECT 'impostor'", NEEDS_DECLARED},
     {"DEALLOCATE declared; PREPARE own AS SELECT 'same count'", NEEDS_DECLARED},
     {"DISCARD ALL", NEEDS_DECLARED | TOP_LEVEL_ONLY},
@@ -69,7 +69,8 @@ static const setup setups[] = {
     {.login = ROLE_BY_ALTER_ROLE, .cached = true},
 };
 
-#define SESSION_SQL "SET app.tenant = house; SET work_mem = 7000; LISTEN house -- a last comment"
+/* Not ASCII, so that it must not be read in a borrower's encoding. */
+#define SESSION_SQL "SET app.tenant = café; SET work_mem = 7000; LISTEN house -- a last comment"
 #define DECLARED_SQL "SELECT 'declared'"
 
 /* Everything that a session can find out about itself, a fact to a row. */

@@ -134,7 +134,7 @@ END_TEST
 
 START_TEST(a_borrowers_tiny_statement_timeout_is_not_inherited) {
     pqpool *pool = open_logged_pool(test_conninfo(), "max_size=1");
-    for (int round = 0; round < 5; round++) {
+    for (int round = 0; round < 10; round++) {
         pqpool_lease lease = borrow(pool);
         ck_assert_str_eq(query_text(lease.conn, "SHOW statement_timeout"), "0");
         for (int table = 0; table < 10; table++) {

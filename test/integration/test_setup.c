@@ -36,6 +36,9 @@ START_TEST(session_sql_holds_on_every_connection_and_lease) {
             ck_assert_str_eq(query_text(leases[i].conn, "SELECT current_user"), role);
             ck_assert_int_eq(query_long(leases[i].conn, "SELECT count(*) FROM notes"), 0);
             run_sql(leases[i].conn, "INSERT INTO notes VALUES ('mine'); RESET ROLE");
+            if (round == 1) {
+                run_sql(leases[i].conn, "SET default_transaction_read_only = on");
+            }
         }
         release_many(leases, SIZE);
     }

@@ -110,7 +110,7 @@ START_TEST(nothing_is_left_after_an_ordinary_close) {
 }
 END_TEST
 
-START_TEST(a_silent_network_keeps_nothing_alive) {
+START_TEST(a_silent_network_holds_up_nothing_but_cancels) {
     proxy *link = proxy_create(test_conninfo());
     const footprint before = footprint_without_a_pool(proxy_conninfo(link));
     pqpool *pool = open_logged_pool(proxy_conninfo(link), PATIENT "min_idle=0");
@@ -125,13 +125,14 @@ START_TEST(a_silent_network_keeps_nothing_alive) {
     waiter_start(&queue[1], pool, PQPOOL_FOREVER);
     WAIT_UNTIL(stats_of(pool).connecting > 0);
 
-    /* A reset, a connect and a cancel are now all stuck. */
+    /* A reset, a statement and a connect are now all stuck. */
     ASSERT_STATUS(pqpool_close(pool, 20), PQPOOL_ETIMEOUT);
     ASSERT_STATUS(waiter_join(&queue[0]), PQPOOL_ECLOSED);
     ASSERT_STATUS(waiter_join(&queue[1]), PQPOOL_ECLOSED);
     pqpool_free(pool);
     ASSERT_STATUS(pqpool_release(&leases[1]), PQPOOL_ECLOSED);
-    WAIT_UNTIL(thread_count() <= before.threads);
+    /* libpq has no way to interrupt PQcancel, so only the two cancels may wait for the network. */
+    WAIT_UNTIL(thread_count() <= before.threads + 2);
     proxy_stall(link, false);
     WAIT_UNTIL(footprint_is_within(before));
     proxy_destroy(link);
@@ -142,8 +143,9 @@ static void wait_ready_turn(pqpool *pool) {
     ASSERT_STATUS(pqpool_wait_ready(pool, PQPOOL_FOREVER, NULL), PQPOOL_ECLOSED);
 }
 
-START_TEST(close_ends_a_wait_for_readiness) {
+START_TEST(close_ends_a_silent_connect_and_the_wait_for_it) {
     proxy *link = proxy_create(test_conninfo());
+    const footprint before = footprint_without_a_pool(test_conninfo());
     proxy_stall(link, true);
     pqpool *pool = pqpool_open(proxy_conninfo(link), PATIENT "min_idle=0", NULL);
     crew_start(pool, 1, 1, wait_ready_turn);
@@ -151,6 +153,7 @@ START_TEST(close_ends_a_wait_for_readiness) {
     ASSERT_OK(pqpool_close(pool, PQPOOL_FOREVER));
     crew_join();
     pqpool_free(pool);
+    WAIT_UNTIL(thread_count() <= before.threads);
     proxy_destroy(link);
 }
 END_TEST
@@ -235,8 +238,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, close_revokes_what_is_still_out);
     tcase_add_test(tests, leases_may_be_released_after_free);
     tcase_add_test(tests, nothing_is_left_after_an_ordinary_close);
-    tcase_add_test(tests, a_silent_network_keeps_nothing_alive);
-    tcase_add_test(tests, close_ends_a_wait_for_readiness);
+    tcase_add_test(tests, a_silent_network_holds_up_nothing_but_cancels);
+    tcase_add_test(tests, close_ends_a_silent_connect_and_the_wait_for_it);
     tcase_add_test(tests, free_wakes_waiters_that_are_already_inside);
     tcase_add_test(tests, close_under_load_accounts_for_every_connection);
     tcase_add_test(tests, release_may_race_free);

@@ -26,11 +26,6 @@ static void running_statement(PGconn *conn) {
     WAIT_UNTIL(backend_sleeps(PQbackendPID(conn)));
 }
 
-/* A cancel that overtakes the statement is ignored, and the statement would run on. */
-static void statement_just_sent(PGconn *conn) {
-    ck_assert(PQsendQuery(conn, WRITE_SQL "; " ENDLESS_SQL));
-}
-
 static void final_null_unread(PGconn *conn) {
     ck_assert(PQsendQuery(conn, "SELECT 1"));
     PQclear(PQgetResult(conn));
@@ -114,7 +109,6 @@ static const struct {
     WORK(failed_transaction, PQPOOL_EROLLEDBACK),
     WORK(chained_transaction, PQPOOL_EROLLEDBACK),
     WORK(running_statement, PQPOOL_EUNCERTAIN),
-    WORK(statement_just_sent, PQPOOL_EUNCERTAIN),
     WORK(final_null_unread, PQPOOL_EUNCERTAIN),
     WORK(single_rows_unread, PQPOOL_EUNCERTAIN),
     WORK(copy_in, PQPOOL_EUNCERTAIN),

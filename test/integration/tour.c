@@ -7,20 +7,17 @@
 #include <stdlib.h>
 
 static pqpool_error err;
-static char complaint[1024];
-static int shortages;
+static tour_report report;
+static int ready_timeout_ms;
 
-const char *tour_complaint(void) {
-    return complaint;
-}
-
-int tour_shortages(void) {
-    return shortages;
+const tour_report *tour_outcome(void) {
+    return &report;
 }
 
 static bool expect(bool condition, const char *what) {
-    if (!condition && complaint[0] == '\0') {
-        snprintf(complaint, sizeof complaint, "%s (last error: %s: %s)", what,
+    if (!condition && report.complaint[0] == '\0') {
+        report.ran_out_of_time = err.status == PQPOOL_ETIMEOUT || err.status == PQPOOL_EUNAVAILABLE;
+        snprintf(report.complaint, sizeof report.complaint, "%s (last error: %s: %s)", what,
                  pqpool_strerror(err.status), err.message);
     }
     return condition;
@@ -29,7 +26,7 @@ static bool expect(bool condition, const char *what) {
 static bool went_well(pqpool_status status, const char *call) {
     if (status != PQPOOL_OK) {
         expect(status == PQPOOL_ENOMEM && err.status == status && err.message[0] != '\0', call);
-        shortages++;
+        report.shortages++;
     }
     err = (pqpool_error){0};
     return status == PQPOOL_OK;
@@ -52,8 +49,13 @@ static void ignore_log(void *context, pqpool_log_level level, const char *messag
     (void)message;
 }
 
-pqpool *tour_open(const char *conninfo, const char *config_path) {
+pqpool *tour_open(const char *conninfo, const char *config_path, int patience_ms) {
     static const pqpool_hooks hooks = {.credentials = supply_credentials, .log = ignore_log};
+    report = (tour_report){0};
+    ready_timeout_ms = patience_ms;
+    char options[128];
+    snprintf(options, sizeof options, "session_sql='SET app.set_up = yes' acquire_timeout=%dms",
+             patience_ms);
     pqpool *pool = NULL;
     if (!TRY_POINTER(pool = pqpool_open(conninfo, "min_idle=0 name=unused", &err))) {
         return NULL;
@@ -64,7 +66,7 @@ pqpool *tour_open(const char *conninfo, const char *config_path) {
     pqpool_config *config = pqpool_config_new();
     pqpool_config_set_hooks(config, &hooks);
     if (config != NULL && TRY(pqpool_config_set(config, "conninfo", conninfo, &err)) &&
-        TRY(pqpool_config_parse(config, "session_sql='SET app.set_up = yes'", &err)) &&
+        TRY(pqpool_config_parse(config, options, &err)) &&
         TRY(pqpool_config_load_file(config, config_path, &err)) &&
         TRY(pqpool_config_load_env(config, &err))) {
         TRY_POINTER(pool = pqpool_create(config, &err));
@@ -92,7 +94,7 @@ static bool take(pqpool *pool, pqpool_lease *lease) {
 static bool prepare(pqpool *pool) {
     const char *state_sql = "SELECT format('%s %s %s', current_setting('application_name'), "
                             "current_setting('app.set_up'), current_setting('app.left', true))";
-    return TRY(pqpool_wait_ready(pool, LONG_WAIT_MS, &err)) &&
+    return TRY(pqpool_wait_ready(pool, ready_timeout_ms, &err)) &&
            TRY(pqpool_declare(pool, "state", state_sql, 0, NULL, &err));
 }
 

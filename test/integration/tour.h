@@ -4,14 +4,16 @@
 
 #include <pqpool.h>
 
-/* Neither allocates through the harness. The first wrong answer is kept in tour_complaint(). */
-pqpool *tour_open(const char *conninfo, const char *config_path);
-/* Stops after the first call that fails. */
-void tour_use(pqpool *pool);
+typedef struct {
+    int shortages;        /* calls that gave ENOMEM */
+    bool ran_out_of_time; /* the complaint is of a call that waited `patience_ms` */
+    char complaint[1024]; /* the first wrong answer, or empty */
+} tour_report;
 
-/* Empty while all has gone as it may. */
-const char *tour_complaint(void);
-/* How many calls have given ENOMEM. */
-int tour_shortages(void);
+/* Neither of these allocates through the harness. Both stop at the first call that fails. */
+pqpool *tour_open(const char *conninfo, const char *config_path, int patience_ms);
+void tour_use(pqpool *pool);
+/* Of the calls since tour_open began. */
+const tour_report *tour_outcome(void);
 
 #endif
