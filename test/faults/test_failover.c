@@ -11,18 +11,6 @@ enum { SIZE = 4 };
 static cluster *old;
 static cluster *successor;
 
-static void start_servers(void) {
-    old = cluster_create(NULL);
-    cluster_sql(old, NOTES);
-    successor = cluster_create_standby(old);
-    cluster_promote(successor);
-}
-
-static void stop_servers(void) {
-    cluster_destroy(successor);
-    cluster_destroy(old);
-}
-
 static void set_read_only(bool read_only) {
     cluster_sql(old, format("ALTER SYSTEM SET default_transaction_read_only = %d", read_only));
     cluster_sql(old, "SELECT pg_reload_conf()");
@@ -286,8 +274,11 @@ Suite *test_suite(void) {
     if (!can_start_servers("failover")) {
         return suite;
     }
+    old = cluster_create(NULL);
+    cluster_sql(old, NOTES);
+    successor = cluster_create_standby(old);
+    cluster_promote(successor);
     TCase *tests = test_case(suite, "demotion");
-    tcase_add_unchecked_fixture(tests, start_servers, stop_servers);
     tcase_add_checked_fixture(tests, restore_old, NULL);
     tcase_add_loop_test(tests,
                         a_lone_writer_sees_at_most_one_failure_when_connections_turn_read_only, 0,

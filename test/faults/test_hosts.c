@@ -10,17 +10,6 @@
 static cluster *primary;
 static cluster *standby;
 
-static void start_servers(void) {
-    primary = cluster_create(NULL);
-    cluster_sql(primary, "CREATE ROLE app LOGIN PASSWORD 'secret'");
-    standby = cluster_create_standby(primary);
-}
-
-static void stop_servers(void) {
-    cluster_destroy(standby);
-    cluster_destroy(primary);
-}
-
 /* The path of a private file that is removed with the server. */
 static const char *file_holding(const char *text) {
     const char *path = format("%s/file", cluster_socket_directory(primary));
@@ -227,8 +216,10 @@ Suite *test_suite(void) {
     if (!can_start_servers("several hosts")) {
         return suite;
     }
+    primary = cluster_create(NULL);
+    cluster_sql(primary, "CREATE ROLE app LOGIN PASSWORD 'secret'");
+    standby = cluster_create_standby(primary);
     TCase *tests = test_case(suite, "primary and standby");
-    tcase_add_unchecked_fixture(tests, start_servers, stop_servers);
     tcase_add_loop_test(tests, each_form_honours_each_role, 0, COUNT_OF(FORMS));
     tcase_add_loop_test(tests, each_form_gets_past_a_silent_first_host, 0, COUNT_OF(FORMS));
     tcase_add_test(tests, a_silent_standby_does_not_keep_prefer_standby_from_the_primary);

@@ -19,15 +19,6 @@ static const struct {
 
 enum { SESSION, UNDECLARED, AUTO_SESSION, AUTO_TRANSACTION, TRANSACTION, CAUTIOUS, SETUP_COUNT };
 
-static void start_server(void) {
-    server = cluster_create(NULL);
-    cluster_sql(server, "CREATE TABLE notes (id int)");
-}
-
-static void stop_server(void) {
-    cluster_destroy(server);
-}
-
 static pqpool *bounced_pool(int setup, const char *keywords, const char *options) {
     pooler = bouncer_create(server, SETUPS[setup].mode, NULL);
     return start_pool(format("%s %s", bouncer_conninfo(pooler), keywords),
@@ -274,8 +265,9 @@ Suite *test_suite(void) {
         test_skip("PgBouncer", "it, or PostgreSQL's server, is not installed");
         return suite;
     }
+    server = cluster_create(NULL);
+    cluster_sql(server, "CREATE TABLE notes (id int)");
     TCase *tests = test_case(suite, "pgbouncer");
-    tcase_add_unchecked_fixture(tests, start_server, stop_server);
     tcase_add_loop_test(tests, every_call_works_under_load_with_the_statement_cache_asked_for, 0,
                         SETUP_COUNT);
     tcase_add_loop_test(tests, a_forgotten_transaction_is_rolled_back, 0, SETUP_COUNT);

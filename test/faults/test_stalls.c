@@ -56,14 +56,6 @@ static const char *named(const char *hosts) {
     return format("%s host=%s gssencmode=disable", cluster_conninfo(server), hosts);
 }
 
-static void start_server(void) {
-    server = cluster_create(NULL);
-}
-
-static void stop_server(void) {
-    cluster_destroy(server);
-}
-
 /* No attempt times out in these tests: whatever connects does so beside the stalled one. */
 #define PATIENT "connect_timeout=10min acquire_timeout=15s "
 
@@ -201,8 +193,8 @@ Suite *test_suite(void) {
     if (!can_start_servers("stalled connects")) {
         return suite;
     }
+    server = cluster_create(NULL);
     TCase *tests = test_case(suite, "connects");
-    tcase_add_unchecked_fixture(tests, start_server, stop_server);
     tcase_add_loop_test(tests, a_stalled_handshake_stops_no_other_connect, 0, COUNT_OF(STALLS));
     tcase_add_loop_test(tests, a_stalled_lookup_stops_no_other_connect, 0, COUNT_OF(STALLS));
     tcase_add_test(tests, a_stalled_lookup_does_not_hold_up_the_next_host);

@@ -3,15 +3,6 @@
 
 static cluster *server;
 
-static void start_server(void) {
-    server = cluster_create(&(cluster_options){.tls = true});
-    cluster_sql(server, "CREATE ROLE app LOGIN PASSWORD 'secret'");
-}
-
-static void stop_server(void) {
-    cluster_destroy(server);
-}
-
 static const char *verified(void) {
     return format("%s user=app password=secret sslmode=verify-full sslrootcert='%s' "
                   "channel_binding=require",
@@ -155,8 +146,9 @@ Suite *test_suite(void) {
     if (!can_start_servers("TLS")) {
         return suite;
     }
+    server = cluster_create(&(cluster_options){.tls = true});
+    cluster_sql(server, "CREATE ROLE app LOGIN PASSWORD 'secret'");
     TCase *tests = test_case(suite, "tls");
-    tcase_add_unchecked_fixture(tests, start_server, stop_server);
     tcase_add_test(tests, leases_are_encrypted_clean_and_reused);
     tcase_add_test(tests, threads_share_connections_for_messages_of_many_records);
     tcase_add_test(tests, a_reply_that_ends_just_past_a_record_is_read_whole);
