@@ -46,7 +46,7 @@ static void begin_report(settings *asked) {
     fact facts[PEERS + 4] = {
         {"hardware", describe_hardware()},
         {"server", text("PostgreSQL %.*s over %s", (int)strcspn(version, " "), version, transport)},
-        {"method", text("medians of %d alternating rounds of %g s", asked->timing.rounds,
+        {"method", text("medians of %s of %g s", counted(asked->timing.rounds, "alternating round"),
                         (double)asked->timing.duration_ns / NS_PER_S)},
         {"pqpool", text("%s, libpq %d.%d", BUILD_DESCRIPTION, PQlibVersion() / 10000,
                         PQlibVersion() % 10000)},

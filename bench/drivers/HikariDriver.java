@@ -1,16 +1,19 @@
 import com.zaxxer.hikari.HikariConfig;
 import com.zaxxer.hikari.HikariDataSource;
 import java.io.BufferedReader;
+import java.io.File;
 import java.io.InputStreamReader;
 import java.lang.management.CompilationMXBean;
 import java.lang.management.ManagementFactory;
-import java.nio.file.Path;
 import java.sql.Connection;
 import java.sql.PreparedStatement;
 import java.sql.ResultSet;
 import java.sql.SQLException;
+import java.util.Objects;
 import java.util.concurrent.Phaser;
 import java.util.concurrent.ThreadLocalRandom;
+import java.util.jar.Attributes;
+import java.util.jar.JarFile;
 import java.util.stream.LongStream;
 
 /**
@@ -169,9 +172,13 @@ public final class HikariDriver {
         }
     }
 
-    private static String jarOf(Class<?> member) throws Exception {
-        Path jar = Path.of(member.getProtectionDomain().getCodeSource().getLocation().toURI());
-        return jar.toRealPath().getFileName().toString().replace(".jar", "");
+    private static String versionOf(Class<?> member) throws Exception {
+        File path = new File(member.getProtectionDomain().getCodeSource().getLocation().toURI());
+        try (JarFile jar = new JarFile(path)) {
+            Attributes facts = jar.getManifest().getMainAttributes();
+            return Objects.toString(
+                    facts.getValue("Bundle-Version"), facts.getValue("Implementation-Version"));
+        }
     }
 
     public static void main(String[] arguments) throws Exception {
@@ -180,8 +187,9 @@ public final class HikariDriver {
             Runtime.getRuntime().halt(1);
         });
         if (arguments[0].equals("version")) {
-            System.out.println(jarOf(HikariConfig.class) + ", JDBC "
-                    + jarOf(org.postgresql.Driver.class) + ", Java " + Runtime.version());
+            System.out.println(versionOf(HikariConfig.class) + ", JDBC driver "
+                    + versionOf(org.postgresql.Driver.class) + ", Java "
+                    + System.getProperty("java.version"));
             return;
         }
         BufferedReader in = new BufferedReader(new InputStreamReader(System.in));

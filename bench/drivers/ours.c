@@ -53,7 +53,14 @@ static pqpool *open_full_pool(const setup *wanted) {
         require_ok(pqpool_declare(pool, DECLARED_NAME, workload_sql(wanted->work), 1, NULL, &err),
                    &err);
     }
-    release_many(borrow_many(pool, wanted->connections), wanted->connections);
+    pqpool_lease *leases = borrow_many(pool, wanted->connections);
+    /* A backend's first query is slow, and in a large pool the warm-up would not reach them all. */
+    const workload first = {.sql = wanted->work->sql};
+    uint64_t random = 0;
+    for (int i = 0; i < wanted->connections && first.sql != SQL_NONE; i++) {
+        run_with_libpq(leases[i].conn, &first, &random);
+    }
+    release_many(leases, wanted->connections);
     return pool;
 }
 

@@ -2,6 +2,7 @@
 #include "wide/wide.h"
 
 #include <signal.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
@@ -30,19 +31,17 @@ static call_class class_of(uint64_t number) {
     }
 }
 
-/* getppid, which nothing else here calls, tells the tracer to start or stop counting. */
 static _Noreturn void be_traced(const setup *plan, schedule timing, double *cycles) {
     contender *pool = NULL;
     if (ptrace(PTRACE_TRACEME, 0, NULL, NULL) == 0 && raise(SIGSTOP) == 0) {
         pool = plan->driver->open(plan);
         run_trial(pool, timing.duration_ns / 2);
-        getppid();
         *cycles = run_trial(pool, timing.duration_ns * timing.rounds).of[CYCLES];
-        getppid();
     }
     _exit(pool != NULL && error_count() > 0);
 }
 
+/* A trial calls getrusage as its clock starts and stops; the last trial's counts are kept. */
 static void follow(pid_t child, double counts[KINDS]) {
     bool counting = false;
     int status = 0;
@@ -56,8 +55,11 @@ static void follow(pid_t child, double counts[KINDS]) {
         struct __ptrace_syscall_info call = {0};
         if (at_call && ptrace(PTRACE_GET_SYSCALL_INFO, thread, sizeof call, &call) > 0 &&
             call.op == PTRACE_SYSCALL_INFO_ENTRY) {
-            counting ^= call.entry.nr == SYS_getppid;
-            counts[class_of(call.entry.nr)] += counting;
+            if (call.entry.nr != SYS_getrusage) {
+                counts[class_of(call.entry.nr)] += counting;
+            } else if ((counting = !counting)) {
+                memset(counts, 0, KINDS * sizeof *counts);
+            }
         }
         const bool from_tracing = at_call || stop == SIGTRAP || stop == SIGSTOP;
         ptrace(PTRACE_SYSCALL, thread, NULL, from_tracing ? 0L : (long)stop);

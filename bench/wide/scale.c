@@ -38,7 +38,7 @@ void wide_sizes(const settings *asked) {
                                            {.name = "dump_ns", dump}};
     for (int size = 1; room_for(asked, size); size *= 10) {
         progress("opening %d connections", size);
-        setup plan = usual_setup(asked, WORK_EMPTY, 1);
+        setup plan = usual_setup(asked, WORK_POINT, 1);
         plan.connections = size;
         contender *ours = our_driver.open(&plan);
         fixture at = {.pool = pool_of(ours)};
@@ -56,7 +56,7 @@ void wide_sizes(const settings *asked) {
 void wide_pools(const settings *asked) {
     for (int pools = 1; pools <= 100 && room_for(asked, 2 * pools); pools *= 10) {
         progress("opening %d pools", pools);
-        setup plan = usual_setup(asked, WORK_EMPTY, 1);
+        setup plan = usual_setup(asked, WORK_POINT, 1);
         plan.connections = 2;
         plan.pools = pools;
         contender *ours = our_driver.open(&plan);
