@@ -71,20 +71,20 @@ int server_room(const char *conninfo) {
 const char *schema_create(const char *conninfo) {
     progress("making the tables");
     const char *schema = text("pqpool_bench_%" PRIx64, (uint64_t)now_ns());
-    /* Frozen and analysed at birth, so that autovacuum has nothing to do during a run. */
-    server_value(
-        conninfo,
-        text("CREATE SCHEMA %s; SET search_path = %s;"
-             "CREATE TABLE branches AS SELECT bid, 0 AS bbalance FROM generate_series(0, 9) bid;"
-             "CREATE TABLE tellers AS SELECT tid, tid / 10 AS bid, 0 AS tbalance"
-             " FROM generate_series(0, 99) tid;"
-             "CREATE TABLE accounts WITH (autovacuum_enabled = off) AS SELECT aid,"
-             " aid %% 100 AS tid, aid AS abalance, ''::char(84) AS filler"
-             " FROM generate_series(1, %d) aid;"
-             "ALTER TABLE branches ADD PRIMARY KEY (bid);"
-             "ALTER TABLE tellers ADD PRIMARY KEY (tid);"
-             "ALTER TABLE accounts ADD PRIMARY KEY (aid)",
-             schema, schema, ACCOUNTS));
+    /* Each table is large enough for its index to be used. */
+    server_value(conninfo, text("CREATE SCHEMA %s; SET search_path = %s;"
+                                "CREATE TABLE branches AS SELECT bid, 0 AS bbalance FROM"
+                                " generate_series(0, 999) bid;"
+                                "CREATE TABLE tellers AS SELECT tid, tid / 10 AS bid, 0 AS tbalance"
+                                " FROM generate_series(0, 9999) tid;"
+                                "CREATE TABLE accounts AS SELECT aid,"
+                                " aid %% 10000 AS tid, aid AS abalance, ''::char(84) AS filler"
+                                " FROM generate_series(1, %d) aid;"
+                                "ALTER TABLE branches ADD PRIMARY KEY (bid);"
+                                "ALTER TABLE tellers ADD PRIMARY KEY (tid);"
+                                "ALTER TABLE accounts ADD PRIMARY KEY (aid)",
+                                schema, schema, ACCOUNTS));
+    /* So that autovacuum has nothing to do during a run. */
     server_value(conninfo, text("VACUUM (FREEZE, ANALYZE) %s.branches, %s.tellers, %s.accounts",
                                 schema, schema, schema));
     return schema;

@@ -21,7 +21,8 @@ import java.util.stream.LongStream;
  * a trial for each duration that follows. Any error ends it.
  */
 public final class HikariDriver {
-    private static final long WARM_UP_SLICES = 20;
+    private static final int MOST_WARM_UP_SLICES = 20;
+    private static final long WARM_UP_SLICE_MS = 200;
 
     private final HikariDataSource pool;
     private final String sql;
@@ -158,16 +159,14 @@ public final class HikariDriver {
     }
 
     /** Runs until the JIT falls quiet: first on one thread, which leaves the compiler a core. */
-    private void warmUp(long sliceNs) throws InterruptedException {
+    private void warmUp() throws InterruptedException {
         CompilationMXBean jit = ManagementFactory.getCompilationMXBean();
         for (int count : new int[] {1, threads}) {
-            for (int slice = 0; slice < WARM_UP_SLICES; slice++) {
-                long compiledMs = jit.getTotalCompilationTime();
-                trial(count, sliceNs);
-                long busyNs = (jit.getTotalCompilationTime() - compiledMs) * 1_000_000;
-                if (slice > 0 && busyNs < sliceNs / 10) {
-                    break;
-                }
+            for (int slice = 0, quiet = 0; slice < MOST_WARM_UP_SLICES && quiet < 2; slice++) {
+                long beforeMs = jit.getTotalCompilationTime();
+                trial(count, WARM_UP_SLICE_MS * 1_000_000);
+                long compilingMs = jit.getTotalCompilationTime() - beforeMs;
+                quiet = compilingMs < WARM_UP_SLICE_MS / 10 ? quiet + 1 : 0;
             }
         }
     }
@@ -194,15 +193,10 @@ public final class HikariDriver {
         }
         BufferedReader in = new BufferedReader(new InputStreamReader(System.in));
         HikariDriver driver = new HikariDriver(in);
+        driver.warmUp();
         System.out.println(0);
-        boolean warm = false;
         for (String line = in.readLine(); line != null; line = in.readLine()) {
-            long durationNs = Long.parseLong(line);
-            if (!warm) {
-                driver.warmUp(durationNs);
-                warm = true;
-            }
-            System.out.println(driver.trial(driver.threads, durationNs));
+            System.out.println(driver.trial(driver.threads, Long.parseLong(line)));
         }
         driver.pool.close();
     }

@@ -73,7 +73,7 @@ static contender *open_pool(const setup *wanted) {
             work->call == CALL_TRANSACT ? "true" : "false", EMPTY_CYCLES_PER_SAMPLE,
             wanted->threads);
     fflush(java->commands);
-    read_number(java);
+    read_number(java); /* it is connected, and its JIT is warm */
     return &java->base;
 }
 

@@ -21,22 +21,21 @@ static void abort_run(const char *error) {
     fail("libzdb: %s", error);
 }
 
+/* URL_escape would leave '@' and '&' as they are. */
 static const char *url_escaped(const char *value) {
-    char *escaped = URL_escape(value);
-    const char *kept = text("%s", escaped);
-    free(escaped);
-    return kept;
+    const char *escaped = "";
+    for (; *value != '\0'; value++) {
+        escaped = text("%s%%%02X", escaped, (unsigned char)*value);
+    }
+    return escaped;
 }
 
 static URL_T url_of(const char *conninfo) {
     const endpoint server = endpoint_of(conninfo);
-    /* It insists on a password, needed or not. */
-    return URL_create("postgresql://%s:%s/%s?user=%s&password=%s&use-ssl=%s%s",
-                      server.unix_socket ? "localhost" : server.host, server.port,
-                      url_escaped(server.dbname), url_escaped(server.user),
-                      server.password[0] != '\0' ? url_escaped(server.password) : "none",
-                      server.tls ? "true" : "false",
-                      server.unix_socket ? text("&unix-socket=%s", server.host) : "");
+    const char *password = server.password[0] != '\0' ? server.password : "it insists on one";
+    return URL_create("postgresql://%s:%s/%s?user=%s&password=%s&use-ssl=%s", server.host,
+                      server.port, url_escaped(server.dbname), url_escaped(server.user),
+                      url_escaped(password), server.tls ? "true" : "false");
 }
 
 static contender *open_pool(const setup *wanted) {
@@ -117,6 +116,7 @@ const driver zdb_driver = {
     .name = "libzdb",
     .title = "libzdb",
     .version = version,
+    .tcp_only = true, /* it ignores the port of a Unix socket */
     .open = open_pool,
     .close = close_pool,
     .body = body,

@@ -42,7 +42,7 @@ void measure(contender *const *pools, int count, schedule timing, outcome *outco
 void compare(const setup *setups, int count, schedule timing, outcome *outcomes) {
     contender *pools[MOST_CONTENDERS] = {0};
     for (int i = 0; i < count; i++) {
-        announce(&setups[i], "connecting");
+        announce(&setups[i], "starting");
         pools[i] = setups[i].driver->open(&setups[i]);
     }
     measure(pools, count, timing, outcomes);

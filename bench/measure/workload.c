@@ -71,10 +71,10 @@ request next_request(const workload *work, uint64_t *random) {
 }
 
 bool check_answer(PGresult *result, int key) {
-    const bool right = PQntuples(result) == 1 && atoi(PQgetvalue(result, 0, 0)) == key;
+    const char *answer = PQntuples(result) == 1 ? PQgetvalue(result, 0, 0) : "none";
+    const bool right = atoi(answer) == key;
     if (!right) {
-        count_error("expected the answer %d, got %s with %d rows. %s", key,
-                    PQresStatus(PQresultStatus(result)), PQntuples(result),
+        count_error("expected the answer %d, got %s. %s", key, answer,
                     PQresultErrorMessage(result));
     }
     PQclear(result);
