@@ -14,7 +14,7 @@ enum { MOST_ERRORS_SHOWN = 20 };
 /* Keeps every text reachable, so that leak checkers report only real leaks. */
 typedef struct kept_text {
     struct kept_text *next;
-    char characters[];
+    char *characters;
 } kept_text;
 
 static kept_text *kept_texts;
@@ -67,17 +67,16 @@ void progress_clear(void) {
 }
 
 const char *text(const char *pattern, ...) {
-    va_list arguments;
-    va_start(arguments, pattern);
-    const size_t size = (size_t)vsnprintf(NULL, 0, pattern, arguments) + 1;
-    va_end(arguments);
-
-    kept_text *kept = allocate(1, sizeof *kept + size);
+    kept_text *kept = allocate(1, sizeof *kept);
     kept->next = kept_texts;
     kept_texts = kept;
+    va_list arguments;
     va_start(arguments, pattern);
-    vsnprintf(kept->characters, size, pattern, arguments);
+    const int length = vasprintf(&kept->characters, pattern, arguments);
     va_end(arguments);
+    if (length < 0) {
+        fail("out of memory");
+    }
     return kept->characters;
 }
 

@@ -4,14 +4,19 @@
 /* By default one validation_interval, in which every connection is validated once. */
 enum { DURATIONS_WATCHED = 60 };
 
-static double libpq_bytes_each(const settings *asked) {
-    setup plan = with_peer(usual_setup(asked, WORK_SELECT1, 1), DEDICATED);
-    dedicated_driver.close(dedicated_driver.open(&plan)); /* what libpq allocates only once */
-    const double before = heap_bytes();
-    contender *plain = dedicated_driver.open(&plan);
-    const double each = (heap_bytes() - before) / plan.connections;
-    dedicated_driver.close(plain);
-    return each;
+enum { PLAIN_CONNECTIONS = 16 };
+
+/* The first half takes what libpq allocates once, and what malloc caches but counts as in use. */
+static double libpq_bytes_each(const settings *asked, PGconn *plain[PLAIN_CONNECTIONS]) {
+    const workload *work = &workloads[WORK_SELECT1];
+    uint64_t random = 0;
+    double halfway = 0;
+    for (int i = 0; i < PLAIN_CONNECTIONS; i++) {
+        halfway = i == PLAIN_CONNECTIONS / 2 ? heap_bytes() : halfway;
+        plain[i] = connect_for(work, asked->conninfo);
+        run_with_libpq(plain[i], work, &random);
+    }
+    return (heap_bytes() - halfway) * 2 / PLAIN_CONNECTIONS;
 }
 
 static void report_idle(const settings *asked, int size, double libpq_bytes) {
@@ -42,8 +47,12 @@ static void report_idle(const settings *asked, int size, double libpq_bytes) {
 }
 
 void wide_idle(const settings *asked) {
-    const double libpq_bytes = libpq_bytes_each(asked);
+    PGconn *plain[PLAIN_CONNECTIONS];
+    const double libpq_bytes = libpq_bytes_each(asked, plain);
     for (int size = 10; room_for(asked, size); size *= 100) {
         report_idle(asked, size, libpq_bytes);
+    }
+    for (int i = 0; i < PLAIN_CONNECTIONS; i++) {
+        PQfinish(plain[i]); /* only now, or their memory would refill malloc's caches */
     }
 }
