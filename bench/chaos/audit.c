@@ -10,6 +10,7 @@ enum {
     /* Generous, as servers and tellers share the cores: this looks for hangs, not for lateness. */
     DEADLINE_SLACK_MS = 2000,
     HEAP_SLACK_KB = 512,
+    IN_FLIGHT_SLACK = 8, /* connects and cancels come and go; audit_leftovers is exact */
     SETTLE_MS = 15000,
 };
 
@@ -136,8 +137,8 @@ static bool audit_gauge(const char *name, int64_t early, int64_t late, int64_t s
 bool audit_trend(const trend *use) {
     const gauges early = use->early_high;
     const gauges late = use->late_low;
-    bool good = audit_gauge("descriptors", early.descriptors, late.descriptors, 0);
-    good &= audit_gauge("threads", early.threads, late.threads, 0);
+    bool good = audit_gauge("descriptors", early.descriptors, late.descriptors, IN_FLIGHT_SLACK);
+    good &= audit_gauge("threads", early.threads, late.threads, IN_FLIGHT_SLACK);
     if (early.heap_kb > 0) {
         good &= audit_gauge("heap (kB)", early.heap_kb, late.heap_kb, HEAP_SLACK_KB);
     }

@@ -84,10 +84,12 @@ static int64_t time_healing(const soak *run) {
 static void follow_trend(soak *run, gauges now) {
     if (run->faults <= FAULT_KINDS) {
         run->use.early_high = gauges_higher(run->use.early_high, now);
+    } else if (run->faults == FAULT_KINDS + 1 ||
+               clock_ms() - run->began_ms < run->duration_ms * 3 / 4) {
+        run->use.late_low = now;
+    } else {
+        run->use.late_low = gauges_lower(run->use.late_low, now);
     }
-    const bool late =
-        run->faults > FAULT_KINDS && clock_ms() - run->began_ms > run->duration_ms * 3 / 4;
-    run->use.late_low = late ? gauges_lower(run->use.late_low, now) : now;
 }
 
 static void suffer(soak *run, const fault *trouble) {
@@ -144,7 +146,9 @@ static bool judge(const soak *run, const event_counts *events) {
     good &= audit_money(run->target.servers, run->staff);
     good &= audit_calls(run->staff);
     good &= audit_counters(pool, events, run->staff);
-    good &= audit_trend(&run->use);
+    if (run->faults > FAULT_KINDS) {
+        good &= audit_trend(&run->use);
+    }
     return good;
 }
 
