@@ -1,0 +1,64 @@
+/* What the tests of exec, transact and loops share. */
+#ifndef QUERIES_FIXTURES_H
+#define QUERIES_FIXTURES_H
+
+#include "harness.h"
+
+#include <pthread.h>
+
+#define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
+
+/* Checks a call that was given `&err`, and shows the message when the status is another. */
+#define ASSERT_STATUS(call, expected, err)                                                         \
+    check_status(call, expected, &(err), #call, __FILE__, __LINE__)
+void check_status(pqpool_status actual, pqpool_status expected, const pqpool_error *err,
+                  const char *call, const char *file, int line);
+
+/* Keeps expected warnings off standard error. */
+extern const pqpool_hooks quiet;
+
+/* Each changes the messages that surround a statement, so most tests run in all of them. */
+typedef enum {
+    MODE_PLAIN,
+    MODE_SESSION_SQL,
+    MODE_DECLARED,
+    MODE_CACHED,
+    MODE_EVERYTHING,
+    RESETTING_MODES,
+    MODE_NO_RESET = RESETTING_MODES,
+    MODE_NO_RESET_CACHED,
+    ALL_MODES
+} pool_mode;
+
+/* A ready pool of one connection, unless `options` say otherwise. */
+pqpool *open_in_mode(pool_mode mode, const char *conninfo, const char *options);
+pqpool *create_in_mode(pool_mode mode, const char *conninfo, const char *options,
+                       const pqpool_hooks *hooks);
+/* Borrows, and checks that the session is as the mode's set-up left it. */
+void assert_session_is_fresh(pqpool *pool, pool_mode mode);
+
+/* These fail the test unless pqpool_exec succeeds. The text is the first value, as format(). */
+void exec_ok(pqpool *pool, const char *sql);
+const char *exec_text(pqpool *pool, const char *sql);
+/* Fails the test unless pqpool_exec gives EQUERY with this SQLSTATE. */
+void exec_fails(pqpool *pool, const char *sql, const char *sqlstate);
+
+/* Makes the table `notes (n int)` and the sequence `runs`, which no rollback undoes. */
+void create_notes(void);
+long note_count(void);
+long run_count(void);
+/*
+ * Makes the table `orders (amount int)`, whose deferred trigger refuses a negative amount (23514)
+ * and otherwise writes the role and app.tenant that it sees to `audit (seen text)`.
+ */
+void create_audited_orders(void);
+/* Backends of the test's database that are inside pg_sleep. */
+long sleeper_count(void);
+/* Returns once the backend has gone. */
+void terminate_backend(int pid);
+
+/* Runs `work` on `count` threads, each with its own index, and waits for them. */
+typedef void (*thread_work)(void *context, int index);
+void run_threads(int count, thread_work work, void *context);
+
+#endif
