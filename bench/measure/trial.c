@@ -118,7 +118,7 @@ static int thread_count(const setup *plan) {
     return too_many ? plan->connections : plan->threads;
 }
 
-figures run_trial(contender *pool, int64_t duration_ns) {
+static figures run_once(contender *pool, int64_t duration_ns) {
     const setup *plan = &pool->setup;
     const int errors_before = error_count();
     const int count = thread_count(plan);
@@ -140,5 +140,14 @@ figures run_trial(contender *pool, int64_t duration_ns) {
         free(workers[i].waits_ns);
     }
     free(workers);
+    return found;
+}
+
+figures run_trial(contender *pool, int64_t duration_ns) {
+    figures found = run_once(pool, duration_ns);
+    while (found.of[CYCLES] == 0) {
+        duration_ns *= 2;
+        found = run_once(pool, duration_ns);
+    }
     return found;
 }

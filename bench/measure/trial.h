@@ -22,6 +22,7 @@ typedef struct {
     double of[FIGURES];
 } figures;
 
+/* Runs longer if `duration_ns` is too short for a single cycle. */
 figures run_trial(contender *pool, int64_t duration_ns);
 figures no_figures(void);
 
