@@ -1,4 +1,5 @@
 subdir('unit')
+subdir('model')
 subdir('integration')
 subdir('faults')
 subdir('queries')
