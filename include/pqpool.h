@@ -321,7 +321,7 @@ PQPOOL_API pqpool_status pqpool_recycle(pqpool *pool);
     X(PQPOOL_CLOSE_DISCARDED, "discarded")   /* pqpool_discard, _cancel, PQreset, PQfinish */      \
     X(PQPOOL_CLOSE_DETACHED, "detached")     /* pqpool_detach */                                   \
     X(PQPOOL_CLOSE_REVOKED, "revoked")       /* a lease's deadline */                              \
-    X(PQPOOL_CLOSE_DEMOTED, "demoted")       /* its server is no longer writable */                \
+    X(PQPOOL_CLOSE_DEMOTED, "demoted")       /* its server's role changed */                       \
     X(PQPOOL_CLOSE_RECYCLED, "recycled")     /* pqpool_recycle */                                  \
     X(PQPOOL_CLOSE_SHRUNK, "shrunk")         /* max_size was lowered */                            \
     X(PQPOOL_CLOSE_BLOATED, "bloated")       /* libpq's buffers grew large */                      \

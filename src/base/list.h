@@ -15,6 +15,7 @@ typedef struct {
     size_t count;
 } list;
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses): `node` is being declared
 #define LIST_EACH(node, items) for (list_node *node = (items)->first; node; node = node->next)
 
 /* The struct whose `member` is at `pointer`, which must not be NULL. */

@@ -5,6 +5,8 @@
 #include "core/lending.h"
 #include "core/parking.h"
 
+#include <string.h>
+
 #define FIRST_BACKOFF (25 * MILLISECOND)
 #define LONGEST_BACKOFF SECOND
 
@@ -18,7 +20,7 @@ typedef struct {
 } attempt_counts;
 
 static bool has_place(const attempt *connect) {
-    return !connect->stalled || connect->phase != PHASE_PREPARING;
+    return !connect->stalled || (connect->phase != PHASE_PREPARING && !connect->set_aside);
 }
 
 static attempt_counts count_attempts(const core *state) {
@@ -34,6 +36,15 @@ static attempt_counts count_attempts(const core *state) {
 
 bool growth_has_room(const core *state) {
     return state->counted + count_attempts(state).placed < state->options->max_size;
+}
+
+bool growth_may_dial(const core *state, const attempt *connect) {
+    int64_t aside = 0;
+    LIST_EACH (node, &state->attempts) {
+        aside += attempt_of(node)->set_aside && strcmp(attempt_of(node)->host, connect->host) == 0;
+    }
+    return aside == 0 ||
+           state->counted + count_attempts(state).placed + aside <= state->options->max_size;
 }
 
 int64_t growth_spares(const core *state) {
@@ -68,8 +79,18 @@ static bool note_outage(core *state, const attempt *connect, const pqpool_error 
     return true;
 }
 
-static void note_stall(core *state, attempt *connect, nanos now) {
+static nanos jittered(core *state, nanos backoff) {
+    return backoff - random_below(&state->random, backoff / 4);
+}
+
+void growth_stall(core *state, attempt *connect, nanos now) {
+    if (connect->stalled) {
+        return;
+    }
     connect->stalled = true;
+    state->next_attempt_at =
+        max_of(state->next_attempt_at, connect->started_at + jittered(state, LONGEST_BACKOFF));
+    core_consider_growth(state);
     pqpool_error cause;
     if (connect->phase == PHASE_IN_HOOK) {
         error_set(&cause, PQPOOL_EUNAVAILABLE, "the on_connect hook has not returned");
@@ -90,7 +111,7 @@ static void find_stalls(core *state, nanos now) {
             continue;
         }
         if (now >= connect->heard_at + STALL_AFTER) {
-            note_stall(state, connect, now);
+            growth_stall(state, connect, now);
         } else {
             state->grow_at = min_of(state->grow_at, connect->heard_at + STALL_AFTER);
         }
@@ -98,7 +119,7 @@ static void find_stalls(core *state, nanos now) {
 }
 
 void growth_start_afresh(core *state) {
-    if (state->outage.failures > 0) {
+    if (state->outage.ongoing) {
         state->next_attempt_at = 0;
     }
     state->outage.ongoing = false;
@@ -144,6 +165,7 @@ bool growth_progress(core *state, attempt *connect, attempt_phase phase, nanos n
     }
     connect->phase = phase;
     connect->stalled = false;
+    connect->set_aside = false;
     connect->heard_at = now;
     state->grow_at = min_of(state->grow_at, phase == PHASE_IN_HOOK ? now : now + STALL_AFTER);
     return true;
@@ -199,8 +221,9 @@ void growth_fail(core *state, attempt *connect, const pqpool_error *cause, bool 
     outage->definite = definite;
     const nanos backoff = min_of(FIRST_BACKOFF << min_of(outage->failures, 8), LONGEST_BACKOFF);
     outage->failures += outage->failures < INT_MAX;
-    state->next_attempt_at =
-        max_of(state->next_attempt_at, now + backoff - random_below(&state->random, backoff / 4));
+    /* A silent attempt has spent its pause already. */
+    const nanos paused_from = connect->stalled ? connect->started_at : now;
+    state->next_attempt_at = max_of(state->next_attempt_at, paused_from + jittered(state, backoff));
     if (definite && state->live == 0 && !state->suspended) {
         lending_refuse_all(state, cause->status);
     }

@@ -18,6 +18,7 @@ typedef struct {
     list_node link;
     attempt_phase phase;
     bool stalled;
+    bool set_aside; /* stalled, and counting toward max_size only for connects to the same host */
     bool after_refusal; /* the last login before it was refused */
     nanos started_at;
     nanos heard_at;
@@ -35,6 +36,12 @@ void growth_begin(core *state, attempt *connect, nanos now);
 
 /* Notes a sign of life. False if the attempt must end: the pool closed, or its place is gone. */
 bool growth_progress(core *state, attempt *connect, attempt_phase phase, nanos now);
+
+/* The attempt has been silent too long. The sweep finds this out by itself after STALL_AFTER. */
+void growth_stall(core *state, attempt *connect, nanos now);
+
+/* Whether the attempts set aside at this one's host leave room for it there. */
+bool growth_may_dial(const core *state, const attempt *connect);
 
 /* Whether a silent attempt leaves room for another beside it. */
 bool growth_has_room(const core *state);

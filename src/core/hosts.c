@@ -3,6 +3,7 @@
 #include "base/random.h"
 
 #define MEMORY (60 * SECOND)
+#define PATIENCE_SPACING (20 * SECOND)
 
 /* The host's note, or else the stalest one. */
 static int place_for(const host_memory *hosts, uint64_t name_hash) {
@@ -26,7 +27,10 @@ static host_note recall_note(const host_memory *hosts, const char *name, nanos n
 
 void hosts_note(host_memory *hosts, const char *name, host_outcome outcome, nanos now) {
     const uint64_t name_hash = hash_text(name);
-    hosts->notes[place_for(hosts, name_hash)] = (host_note){name_hash, now + MEMORY, outcome};
+    const nanos patience_at =
+        outcome == HOST_SILENT ? recall_note(hosts, name, now).patience_at : 0;
+    hosts->notes[place_for(hosts, name_hash)] =
+        (host_note){name_hash, now + MEMORY, patience_at, outcome};
 }
 
 int64_t hosts_penalty(const host_memory *hosts, const char *name, nanos now) {
@@ -38,7 +42,15 @@ int64_t hosts_penalty(const host_memory *hosts, const char *name, nanos now) {
     return note.forget_at - now + (note.outcome == HOST_FAILED ? 0 : MEMORY);
 }
 
-bool hosts_deserves_patience(const host_memory *hosts, const char *name, nanos now) {
-    const host_outcome outcome = recall_note(hosts, name, now).outcome;
-    return outcome == HOST_ABANDONED || outcome == HOST_ANSWERED_SLOWLY;
+host_outcome hosts_outcome(const host_memory *hosts, const char *name, nanos now) {
+    return recall_note(hosts, name, now).outcome;
+}
+
+bool hosts_claim_patience(host_memory *hosts, const char *name, nanos now) {
+    const host_note note = recall_note(hosts, name, now);
+    if (note.outcome == HOST_ANSWERED || now < note.patience_at) {
+        return false;
+    }
+    hosts->notes[place_for(hosts, note.name_hash)].patience_at = now + PATIENCE_SPACING;
+    return true;
 }

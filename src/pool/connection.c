@@ -86,8 +86,8 @@ void connection_close(connection *conn) {
     session *const self = &conn->session;
     const pqpool_close_reason reason = conn->slot.reason;
     if (self->failed && self->failure == PQPOOL_CLOSE_DEMOTED && conn->introduced) {
-        POOL_WARN(pool, TOPIC_CHANGE,
-                  "%s is no longer writable; its connections are being replaced", conn->slot.host);
+        POOL_WARN(pool, TOPIC_CHANGE, "%s is no longer %s; its connections are being replaced",
+                  conn->slot.host, role_is_for_writing(self->role) ? "writable" : "a standby");
     }
     if (self->needs_cancel && cancel_start(pool, conn->canceller) && conn->behind_pooler) {
         cancel_await(conn->canceller);
@@ -100,7 +100,7 @@ void connection_close(connection *conn) {
     connection_watch(conn, EPOLL_CTL_DEL, 0);
     session_close(self);
     connection_note_identity(conn); /* that it has none */
-    if (conn->introduced) {
+    if (conn->announced) {
         pool_observe(pool, (pqpool_event){.kind = PQPOOL_EVENT_CLOSED,
                                           .connection_id = conn->id,
                                           .duration_ns = clock_now() - conn->slot.born_at,

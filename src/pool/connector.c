@@ -67,7 +67,7 @@ static connection *adopt(dialer *self, PGconn *pg) {
         conn->id = ++pool->last_id;
         conn->socket = self->socket;
         conn->behind_pooler = false;
-        conn->introduced = false;
+        conn->introduced = conn->announced = false;
         conn->checked_until = conn->trusted_until = 0;
         conn->traffic_seen = conn->uses_seen = 0;
     }
@@ -174,28 +174,30 @@ static bool set_up(dialer *self, connection *conn, PGconn *pg) {
     return run_chores(self, fresh, reset | CHORE_SET_UP | CHORE_PREPARE | CHORE_CHECK_ROLE);
 }
 
-/* False if the maintenance thread has cut the socket meanwhile. */
 static bool publish(dialer *self, connection *conn) {
     pqpool *const pool = conn->pool;
+    pool_lock(pool);
+    conn->announced = conn->slot.due_at != NEVER; /* or the sweep has cut the socket */
+    conn->slot.due_at = NEVER;
+    pool_unlock(pool);
+    if (!conn->announced) {
+        return fail(self, PQPOOL_EUNAVAILABLE, "set-up took longer than connect_timeout");
+    }
     const nanos took = clock_now() - self->attempt.started_at;
     pool_observe(pool, (pqpool_event){.kind = PQPOOL_EVENT_CONNECTED,
                                       .connection_id = conn->id,
                                       .duration_ns = took});
     pool_lock(pool);
-    const nanos now = clock_now();
-    const bool intact = conn->slot.due_at != NEVER;
-    const bool recovered = intact && pool->core.outage.ongoing && pool->core.live == 0;
-    if (intact) {
-        pool->login_refused = false;
-        histogram_record(&pool->connects, took);
-        growth_succeed(&pool->core, &self->attempt, &conn->slot, now);
-    }
+    const bool recovered = pool->core.outage.ongoing && pool->core.live == 0;
+    pool->login_refused = false;
+    histogram_record(&pool->connects, took);
+    growth_succeed(&pool->core, &self->attempt, &conn->slot, clock_now());
     pool_unlock(pool);
     if (recovered) {
         log_line(&pool->context.log, TOPIC_CONNECT, PQPOOL_LOG_INFO, "connected again, to %s",
                  self->attempt.host);
     }
-    return intact || fail(self, PQPOOL_EUNAVAILABLE, "set-up took longer than connect_timeout");
+    return true;
 }
 
 /* With the lock held, which it releases meanwhile. */

@@ -5,6 +5,10 @@
 #include <netdb.h>
 #include <poll.h>
 
+/* A host that was silent last time is not given as long to prove it again. */
+#define STALL_AGAIN_AFTER (500 * MILLISECOND)
+#define SECOND_THOUGHTS (100 * MILLISECOND)
+
 enum { MOST_ADDRESSES = 16, ADDRESS_SIZE = 64 };
 
 typedef struct {
@@ -16,8 +20,8 @@ typedef struct {
 typedef struct {
     dialer *dialer;
     const route_stop *stop;
-    bool patient;
-    bool alternatives; /* there are more hosts or addresses after this one */
+    host_outcome known; /* from earlier tries */
+    bool alternatives;  /* there are more hosts or addresses after this one */
     host_outcome outcome;
     pqpool_error cause;
 } visit;
@@ -61,31 +65,53 @@ static void resolve(visit *trip, address_list *addresses) {
     freeaddrinfo(found);
 }
 
-/* A silent try is kept up only while that stands in no other's way. */
-static bool worth_waiting_for(const visit *trip) {
+/* Returns whether this try is the one that gets its whole connect_timeout. */
+static bool report_stall(const visit *trip, const PGconn *conn) {
+    dialer *const self = trip->dialer;
+    pqpool *const pool = self->job.pool;
+    pool_lock(pool);
+    const nanos now = clock_now();
+    pool->stalls++;
+    growth_stall(&pool->core, &self->attempt, now);
+    /* An unanswered SYN is no sign of a slow server, and a new one gets through sooner. */
+    const bool patient = (trip->known == HOST_SILENT || trip->known == HOST_ANSWERED_SLOWLY) &&
+                         PQstatus(conn) != CONNECTION_STARTED &&
+                         hosts_claim_patience(&pool->core.hosts, trip->stop->name, now);
+    self->attempt.set_aside = patient && self->route.count > 1;
+    core_consider_growth(&pool->core);
+    pool_unlock(pool);
+    return patient;
+}
+
+/* Otherwise a silent try is kept up only while it stands in no other's way. */
+static bool worth_waiting_for(const visit *trip, bool patient) {
     pqpool *const pool = trip->dialer->job.pool;
     pool_lock(pool);
-    pool->stalls++;
     const bool room = growth_has_room(&pool->core);
+    const bool others_got_through =
+        hosts_outcome(&pool->core.hosts, trip->stop->name, clock_now()) == HOST_ANSWERED;
     pool_unlock(pool);
-    return trip->patient || (room && !trip->alternatives);
+    return (patient && !others_got_through) || (room && !trip->alternatives);
 }
 
 static bool await_socket(visit *trip, const PGconn *conn, short events) {
     const nanos deadline = trip->dialer->deadline;
     const nanos began = clock_now();
-    if (socket_wait(PQsocket(conn), events, min_of(began + STALL_AFTER, deadline))) {
+    const nanos allowance = trip->known == HOST_SILENT ? STALL_AGAIN_AFTER : STALL_AFTER;
+    if (socket_wait(PQsocket(conn), events, min_of(began + allowance, deadline))) {
         return true;
     }
-    const bool wait_on = worth_waiting_for(trip);
-    if (wait_on && socket_wait(PQsocket(conn), events, deadline)) {
-        trip->outcome = HOST_ANSWERED_SLOWLY;
-        return true;
+    const bool patient = report_stall(trip, conn);
+    while (clock_now() < deadline && worth_waiting_for(trip, patient)) {
+        if (socket_wait(PQsocket(conn), events, min_of(clock_now() + SECOND_THOUGHTS, deadline))) {
+            trip->outcome = HOST_ANSWERED_SLOWLY;
+            return true;
+        }
     }
-    trip->outcome = clock_now() < deadline ? HOST_ABANDONED : HOST_SILENT;
+    trip->outcome = HOST_SILENT;
     error_set(&trip->cause, PQPOOL_EUNAVAILABLE, "%s: no answer from the server in %s%s",
               trip->stop->name, format_duration(clock_now() - began).text,
-              trip->outcome == HOST_SILENT ? " (connect_timeout)" : "");
+              clock_now() < deadline ? "" : " (connect_timeout)");
     return false;
 }
 
@@ -127,16 +153,20 @@ static PGconn *visit_stop(visit *trip, bool more_stops) {
     pqpool *const pool = self->job.pool;
     const char *const name = trip->stop->name;
     pool_lock(pool);
+    self->dismissed = !growth_progress(&pool->core, &self->attempt, PHASE_PREPARING, clock_now());
     self->attempt.host[0] = '\0';
     text_append(self->attempt.host, sizeof self->attempt.host, "%s", name);
-    trip->patient = hosts_deserves_patience(&pool->core.hosts, name, clock_now());
+    trip->known = hosts_outcome(&pool->core.hosts, name, clock_now());
+    const bool may_dial = !self->dismissed && growth_may_dial(&pool->core, &self->attempt);
     const uint64_t first_address = pool->stalls; /* so that a silent one does not stay first */
     pool_unlock(pool);
 
-    address_list addresses = {0};
-    if (dial_progress(self, PHASE_PREPARING)) {
-        resolve(trip, &addresses);
+    if (!may_dial) {
+        error_set(&trip->cause, PQPOOL_EUNAVAILABLE, "%s: no answer from the server", name);
+        return NULL;
     }
+    address_list addresses = {0};
+    resolve(trip, &addresses);
     PGconn *conn = NULL;
     bool try_next = true;
     for (size_t i = 0; i < addresses.count && try_next && dial_progress(self, PHASE_DIALING); i++) {
@@ -145,7 +175,9 @@ static PGconn *visit_stop(visit *trip, bool more_stops) {
         try_next = !conn && trip->cause.status == PQPOOL_EUNAVAILABLE;
     }
     pool_lock(pool);
-    if (!self->dismissed && !(trip->stop->optional_role && trip->outcome == HOST_FAILED)) {
+    /* Silence was noted when it began; by now other tries may know better. */
+    if (!self->dismissed && trip->outcome != HOST_SILENT &&
+        !(trip->stop->optional_role && trip->outcome == HOST_FAILED)) {
         hosts_note(&pool->core.hosts, name, trip->outcome, clock_now());
     }
     self->attempt.heard_at = clock_now();

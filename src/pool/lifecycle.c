@@ -82,7 +82,7 @@ pqpool_status pqpool_close(pqpool *pool, int timeout_ms) {
     }
     const bool revoked = revoke_all(pool);
     pool_unlock(pool);
-    workers_join(pool, min_of(deadline, clock_now() + THREAD_GRACE));
+    workers_await(pool, min_of(deadline, clock_now() + THREAD_GRACE));
     return revoked ? PQPOOL_ETIMEOUT : PQPOOL_OK;
 }
 
@@ -91,8 +91,7 @@ void pqpool_free(pqpool *pool) {
         return;
     }
     pqpool_close(pool, 0);
-    workers_join(pool, clock_now() + THREAD_GRACE);
+    workers_await(pool, clock_now() + THREAD_GRACE);
     pool->freed = true;
-    workers_join(pool, 0); /* one may have ended just before it saw that */
     pool_drop(pool);
 }

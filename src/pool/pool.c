@@ -35,7 +35,6 @@ void pool_reset_state(pqpool *pool) {
     pool->started = false;
     pool->epoll_fd = -1;
     pool->timer_fd = -1;
-    pool->has_finished_thread = false;
     pool->connects = (histogram){0};
     pool->usage[0] = pool->usage[1] = (usage_sample){.at = now};
 }

@@ -32,7 +32,8 @@ typedef struct pqpool_connection {
     session session;
     job job;
     struct pqpool_connection *next_to_close;
-    bool introduced; /* to the hooks, so they are told of its close */
+    bool introduced; /* to on_connect, so on_close must follow */
+    bool announced;  /* to the observer, likewise */
     uint64_t traffic_seen;
     uint64_t uses_seen;
     /* Written by that thread and read by any. They count on when the slot is reused. */
@@ -109,8 +110,6 @@ struct pqpool {
     int epoll_fd;
     int timer_fd;
     nanos timer_at; /* 0 while the maintenance thread is awake */
-    bool has_finished_thread;
-    pthread_t finished_thread; /* not yet joined */
     list loops;
     uint64_t last_id;
     uint64_t stalls;

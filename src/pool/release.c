@@ -116,7 +116,7 @@ static pqpool_status return_under_lock(connection *conn, verdict *result) {
         if (result->marks & MARK_BLOATED) {
             slot_retire_at(record, now + BLOAT_GRACE, PQPOOL_CLOSE_BLOATED);
         }
-        if (result->marks & MARK_READ_ONLY && conn->session.role != ROLE_ANY) {
+        if (result->marks & MARK_READ_ONLY && role_is_for_writing(conn->session.role)) {
             control_assign(state, ERRAND_CHECK_ROLE, record->host, now);
         }
         connection_report(conn, now);

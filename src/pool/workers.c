@@ -7,16 +7,27 @@
 
 static _Thread_local bool must_not_block;
 
-/* With the lock held, which this releases. */
-static void join_finished_thread(pqpool *pool, bool succeed_it) {
-    const bool has_earlier = pool->has_finished_thread;
-    const pthread_t earlier = pool->finished_thread;
-    pool->has_finished_thread = succeed_it;
-    pool->finished_thread = pthread_self();
-    pthread_mutex_unlock(&pool->lock);
-    if (has_earlier) {
-        pthread_join(earlier, NULL);
+static pthread_key_t farewell;
+static bool has_farewell;
+
+/*
+ * A thread counts as ended only after other libraries' thread destructors have run, since OpenSSL's
+ * would race with exit(). Setting the key again puts this one into the round after theirs.
+ */
+static void say_farewell(void *argument) {
+    static _Thread_local bool deferred;
+    pqpool *const pool = argument;
+    if (!deferred && has_farewell && pthread_setspecific(farewell, pool) == 0) {
+        deferred = true;
+        return;
     }
+    pool->threads--;
+    pool_announce(pool);
+    pool_drop(pool);
+}
+
+__attribute__((constructor)) static void make_farewell_key(void) {
+    has_farewell = pthread_key_create(&farewell, say_farewell) == 0;
 }
 
 static void *worker_main(void *argument) {
@@ -24,19 +35,9 @@ static void *worker_main(void *argument) {
     pqpool *const pool = task->pool;
     pthread_setname_np(pthread_self(), "pqpool");
     task->run(task);
-
-    /* Each thread joins the one that ended before it, so joining the last waits for them all. */
-    pool_lock(pool);
-    pool->threads--;
-    const bool abandoned = pool->freed;
-    if (abandoned) {
-        pthread_detach(pthread_self());
-        pthread_mutex_unlock(&pool->lock);
-    } else {
-        join_finished_thread(pool, true);
+    if (!has_farewell || pthread_setspecific(farewell, pool) != 0) {
+        say_farewell(pool);
     }
-    pool_announce(pool);
-    pool_drop(pool);
     return NULL;
 }
 
@@ -49,8 +50,12 @@ bool worker_start(pqpool *pool, job *task, void (*run)(job *task)) {
     sigset_t before;
     sigfillset(&all);
     pthread_sigmask(SIG_SETMASK, &all, &before);
+    pthread_attr_t detached;
+    pthread_attr_init(&detached);
+    pthread_attr_setdetachstate(&detached, PTHREAD_CREATE_DETACHED);
     pthread_t thread;
-    const int failure = pthread_create(&thread, NULL, worker_main, task);
+    const int failure = pthread_create(&thread, &detached, worker_main, task);
+    pthread_attr_destroy(&detached);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (failure) {
         pool->threads--;
@@ -61,13 +66,11 @@ bool worker_start(pqpool *pool, job *task, void (*run)(job *task)) {
     return !failure;
 }
 
-void workers_join(pqpool *pool, nanos deadline) {
+void workers_await(pqpool *pool, nanos deadline) {
     for (uint32_t seen = pool->changes; pool->threads > 0 && clock_now() < deadline;
          seen = pool->changes) {
         futex_wait(&pool->changes, seen, deadline);
     }
-    pool_lock(pool);
-    join_finished_thread(pool, false);
 }
 
 void workers_never_block_here(void) {

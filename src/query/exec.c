@@ -99,7 +99,7 @@ static void clear(batch *work) {
 static batch run_healing(session *self, const request *wanted) {
     access_path path = choose_path(self, wanted, true);
     batch work = run(self, wanted, &path);
-    if (*path.name && !work.committed && work.succeeded < work.kept_step &&
+    if ((path.prepared || path.added) && !work.committed && work.succeeded < work.kept_step &&
         is_plan_cache_error(work.error) && session_is_quiet(self)) {
         clear(&work);
         path = choose_path(self, wanted, false);
@@ -170,7 +170,7 @@ static pqpool_status read_request(pqpool *pool, request *wanted, pqpool_error *e
     if (!pool) {
         return error_required(err, "pool");
     }
-    if (!query->sql == !query->name) {
+    if ((query->sql && query->name) || (!query->sql && !query->name)) {
         return error_set(err, PQPOOL_EMISUSE, "give either sql or a declared statement's name");
     }
     wanted->text = (statement_text){query->sql, query->nparams, query->types};

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 
 typedef struct {
-    char label[2 * NAME_SIZE + sizeof "pool=\"\""];
+    char label[(size_t)2 * NAME_SIZE + sizeof "pool=\"\""];
     pqpool_stats stats;
 } scrape;
 

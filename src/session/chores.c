@@ -132,9 +132,8 @@ static bool reports_on(const session *self, const char *parameter) {
 /* A report may come from a SET rather than from the server's state, so it only prompts a check. */
 static void notice_read_only_report(session *self) {
     const bool read_only =
-        reports_on(self, "in_hot_standby") ||
-        (self->role == ROLE_WRITABLE && reports_on(self, "default_transaction_read_only"));
-    if (read_only && !self->reported_read_only) {
+        reports_on(self, "in_hot_standby") || reports_on(self, "default_transaction_read_only");
+    if (read_only != self->reported_read_only) {
         self->todo |= CHORE_CHECK_ROLE;
     }
     self->reported_read_only = read_only;
@@ -185,12 +184,19 @@ static void see_error(session *self, const PGresult *result) {
 }
 
 static void see_role(session *self, const PGresult *result) {
-    const bool read_only = *PQgetvalue(result, 0, 1) == 't';
-    if (!read_only) {
+    const bool standby = *PQgetvalue(result, 0, 0) == 't';
+    const bool read_only = standby || *PQgetvalue(result, 0, 1) == 't';
+    if (self->role == ROLE_PRIMARY && !read_only) {
         self->role = ROLE_WRITABLE; /* a primary that turns read-only is being fenced off */
     }
-    if (*PQgetvalue(result, 0, 0) == 't' || (self->role == ROLE_WRITABLE && read_only)) {
-        error_set(self->error_sink, PQPOOL_EUNAVAILABLE, "%s: the server is read-only", self->host);
+    const bool fits[] = {[ROLE_ANY] = true,
+                         [ROLE_PRIMARY] = !standby,
+                         [ROLE_WRITABLE] = !read_only,
+                         [ROLE_STANDBY] = standby,
+                         [ROLE_READ_ONLY] = read_only};
+    if (!fits[self->role]) {
+        error_set(self->error_sink, PQPOOL_EUNAVAILABLE,
+                  "%s: the server does not match target_session_attrs", self->host);
         fail_as(self, PQPOOL_CLOSE_DEMOTED);
     }
 }

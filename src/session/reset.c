@@ -20,7 +20,7 @@
     X("SELECT pg_catalog.pg_advisory_unlock_all()") X("DEALLOCATE ALL") X("DISCARD PLANS")
 
 #define JOINED(sql) sql ";"
-#define LISTED(sql) sql,
+#define LISTED(sql) (sql),
 
 static const char *or_empty(const char *text) {
     return text ? text : "";

@@ -66,6 +66,18 @@ static const char *next_item(comma_list *items) {
     return items->count > 1 ? strsep(&items->rest, ",") : items->count ? items->rest : "";
 }
 
+static server_role role_named(const char *attrs) {
+    static const char *const NAMES[] = {[ROLE_PRIMARY] = "primary",
+                                        [ROLE_WRITABLE] = "read-write",
+                                        [ROLE_STANDBY] = "standby",
+                                        [ROLE_READ_ONLY] = "read-only"};
+    size_t role = COUNT_OF(NAMES) - 1;
+    while (role > ROLE_ANY && strcmp(attrs, NAMES[role]) != 0) {
+        role--;
+    }
+    return (server_role)role;
+}
+
 static pqpool_status split_hosts(route *plan, uint64_t seed, pqpool_error *err) {
     const char *const attrs = conninfo_value(plan->keywords, "target_session_attrs");
     const bool two_passes = strcmp(attrs, "prefer-standby") == 0;
@@ -104,9 +116,7 @@ static pqpool_status split_hosts(route *plan, uint64_t seed, pqpool_error *err) 
         }
         plan->stops[plan->count++] = stop;
     }
-    plan->role = strcmp(attrs, "read-write") == 0 ? ROLE_WRITABLE
-                 : strcmp(attrs, "primary") == 0  ? ROLE_PRIMARY
-                                                  : ROLE_ANY;
+    plan->role = role_named(attrs);
     return PQPOOL_OK;
 }
 

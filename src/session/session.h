@@ -46,7 +46,11 @@ typedef enum {
 } chore;
 
 /* What target_session_attrs goes on demanding after the connect. */
-typedef enum { ROLE_ANY, ROLE_PRIMARY, ROLE_WRITABLE } server_role;
+typedef enum { ROLE_ANY, ROLE_PRIMARY, ROLE_WRITABLE, ROLE_STANDBY, ROLE_READ_ONLY } server_role;
+
+static inline bool role_is_for_writing(server_role role) {
+    return role == ROLE_PRIMARY || role == ROLE_WRITABLE;
+}
 
 typedef enum { DRIVER_BORROWER, DRIVER_BATCH, DRIVER_CHORES } session_driver;
 

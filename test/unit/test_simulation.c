@@ -156,13 +156,14 @@ START_TEST(spreads_lifetimes_over_the_last_fifth) {
 
 START_TEST(tries_silent_hosts_last_and_forgives) {
     host_memory hosts = {0};
-    hosts_note(&hosts, "silent", HOST_ABANDONED, SECOND);
+    hosts_note(&hosts, "silent", HOST_SILENT, SECOND);
     hosts_note(&hosts, "refusing", HOST_FAILED, 2 * SECOND);
     ck_assert_int_eq(hosts_penalty(&hosts, "unknown", 3 * SECOND), 0);
     ck_assert_int_gt(hosts_penalty(&hosts, "refusing", 3 * SECOND), 0);
     ck_assert_int_gt(hosts_penalty(&hosts, "silent", 3 * SECOND),
                      hosts_penalty(&hosts, "refusing", 3 * SECOND));
-    ck_assert(hosts_deserves_patience(&hosts, "silent", 3 * SECOND));
+    ck_assert(hosts_claim_patience(&hosts, "silent", 3 * SECOND));
+    ck_assert(!hosts_claim_patience(&hosts, "silent", 4 * SECOND));
     ck_assert_int_eq(hosts_penalty(&hosts, "silent", 61 * SECOND), 0);
 }
 
