@@ -25,7 +25,10 @@ extern "C" {
 #define PQPOOL_API __attribute__((visibility("default")))
 #define PQPOOL_FOREVER INT_MAX
 
-/* The caller's "file:line". The `_at` functions keep this pointer, so it must be a constant. */
+/*
+ * Call an `_at` or `_sized` function through the macro below it, which adds the last arguments: the
+ * size of a struct that may grow, and the caller's "file:line", which must be a constant.
+ */
 #define PQPOOL_HERE __FILE__ ":" PQPOOL_QUOTE_VALUE(__LINE__)
 #define PQPOOL_QUOTE_VALUE(value) PQPOOL_QUOTE(value)
 #define PQPOOL_QUOTE(text) #text
@@ -180,7 +183,6 @@ PQPOOL_API pqpool_status pqpool_declare(pqpool *pool, const char *name, const ch
 PQPOOL_API pqpool_status pqpool_exec_at(pqpool *pool, const char *sql, int nparams,
                                         const char *const *params, PGresult **result,
                                         pqpool_error *err, const char *site);
-/* Variadic so that `params` may be a compound literal. */
 #define pqpool_exec(...) pqpool_exec_at(__VA_ARGS__, PQPOOL_HERE)
 
 /* Zero means "not given" in every field. The arrays are those of PQexecParams. */
@@ -202,10 +204,9 @@ typedef struct {
  * before the statement is sent gives ETIMEOUT; after, the statement is cancelled: EUNCERTAIN.
  */
 PQPOOL_API pqpool_status pqpool_exec_query_at(pqpool *pool, const pqpool_query *query,
-                                              size_t query_size, PGresult **result,
-                                              pqpool_error *err, const char *site);
-#define pqpool_exec_query(pool, query, result, err)                                                \
-    pqpool_exec_query_at(pool, query, sizeof(pqpool_query), result, err, PQPOOL_HERE)
+                                              PGresult **result, pqpool_error *err,
+                                              size_t query_size, const char *site);
+#define pqpool_exec_query(...) pqpool_exec_query_at(__VA_ARGS__, sizeof(pqpool_query), PQPOOL_HERE)
 
 typedef enum {
     PQPOOL_ISOLATION_DEFAULT,
@@ -242,10 +243,11 @@ typedef bool (*pqpool_transaction_body)(PGconn *conn, void *context);
  *   EMISUSE       `body` ended the transaction itself or left results unread
  */
 PQPOOL_API pqpool_status pqpool_transact_at(pqpool *pool, const pqpool_transaction *options,
-                                            size_t options_size, pqpool_transaction_body body,
-                                            void *context, pqpool_error *err, const char *site);
-#define pqpool_transact(pool, options, body, context, err)                                         \
-    pqpool_transact_at(pool, options, sizeof(pqpool_transaction), body, context, err, PQPOOL_HERE)
+                                            pqpool_transaction_body body, void *context,
+                                            pqpool_error *err, size_t options_size,
+                                            const char *site);
+#define pqpool_transact(...)                                                                       \
+    pqpool_transact_at(__VA_ARGS__, sizeof(pqpool_transaction), PQPOOL_HERE)
 
 /* ---- Event loops: none of these calls blocks ---- */
 
@@ -278,8 +280,7 @@ PQPOOL_API int pqpool_loop_fd(const pqpool_loop *loop);
 PQPOOL_API pqpool_status pqpool_loop_acquire_at(pqpool_loop *loop, int timeout_ms, void *context,
                                                 pqpool_request **request, pqpool_error *err,
                                                 const char *site);
-#define pqpool_loop_acquire(loop, timeout_ms, context, request, err)                               \
-    pqpool_loop_acquire_at(loop, timeout_ms, context, request, err, PQPOOL_HERE)
+#define pqpool_loop_acquire(...) pqpool_loop_acquire_at(__VA_ARGS__, PQPOOL_HERE)
 
 /* Takes the next finished acquire, or returns false. Call it until false. Cannot fail. */
 PQPOOL_API bool pqpool_loop_collect(pqpool_loop *loop, pqpool_completion *completion);
@@ -511,8 +512,8 @@ PQPOOL_API pqpool_status pqpool_config_load_env(pqpool_config *config, pqpool_er
 /* Replaces the config's hooks with a copy of `hooks`, or with none for NULL. Cannot fail. */
 PQPOOL_API void pqpool_config_set_hooks_sized(pqpool_config *config, const pqpool_hooks *hooks,
                                               size_t hooks_size);
-#define pqpool_config_set_hooks(config, hooks)                                                     \
-    pqpool_config_set_hooks_sized(config, hooks, sizeof(pqpool_hooks))
+#define pqpool_config_set_hooks(...)                                                               \
+    pqpool_config_set_hooks_sized(__VA_ARGS__, sizeof(pqpool_hooks))
 
 typedef struct {
     const char *name;

@@ -47,14 +47,11 @@ bool growth_may_dial(const core *state, const attempt *connect) {
            state->counted + count_attempts(state).placed + aside <= state->options->max_size;
 }
 
-int64_t growth_spares(const core *state) {
-    return state->live - state->admission.taken + parking_count(state, state->options->min_idle);
-}
-
 static int64_t demand(const core *state) {
     const int64_t min_idle = state->options->min_idle;
-    const int64_t for_callers = (int64_t)state->admission.waiters.count +
-                                max_of(min_idle - max_of(growth_spares(state), 0), 0);
+    const int64_t spares = state->live - state->admission.taken + parking_count(state, min_idle);
+    const int64_t for_callers =
+        (int64_t)state->admission.waiters.count + max_of(min_idle - max_of(spares, 0), 0);
     /* In an outage callers are refused without queueing, yet the probe must go on. */
     const bool probing = state->outage.ongoing || state->awaiting_ready > 0;
     return max_of(max_of(for_callers, state->owed), probing && state->live == 0);

@@ -58,7 +58,4 @@ void growth_fail(core *state, attempt *connect, const pqpool_error *cause, bool 
 /* Forgets the outage, and the backoff with it. */
 void growth_start_afresh(core *state);
 
-/* Free connections, counted no further than min_idle needs. */
-int64_t growth_spares(const core *state);
-
 #endif

@@ -2,7 +2,6 @@
 
 #include "core/control.h"
 #include "core/deque.h"
-#include "core/growth.h"
 #include "core/lending.h"
 #include "core/parking.h"
 
@@ -18,13 +17,17 @@ static nanos tick_length(const option_set *values) {
     return min_of(max_of(min_of(shortest / 8, LONGEST_TICK), SHORTEST_TICK), values->lease_timeout);
 }
 
+/* Only long-unused ones count as spares here, or a trickle's own spare would close and reopen. */
 static void reap(core *state, nanos now) {
-    for (int64_t spares = growth_spares(state); spares > state->options->min_idle; spares--) {
-        slot *const coldest = deque_coldest(&state->idle);
-        if (!coldest || now - coldest->idle_since < state->options->idle_timeout) {
-            return;
+    int64_t unused = 0;
+    LIST_EACH (node, &state->idle) {
+        if (now - slot_of(node)->idle_since < state->options->idle_timeout) {
+            break;
         }
-        slot_doom(state, coldest, PQPOOL_CLOSE_IDLE, now);
+        unused++;
+    }
+    for (; unused > state->options->min_idle; unused--) {
+        slot_doom(state, deque_coldest(&state->idle), PQPOOL_CLOSE_IDLE, now);
     }
 }
 

@@ -10,13 +10,15 @@
 /* A thread that takes longer is waiting on the network, and so holds none of those locks. */
 #define LONGEST_HOLD_OFF (250 * MILLISECOND)
 
-/* Taken in this order, and before any pool's lock. */
+/* Taken before any pool's lock. */
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
-static pthread_rwlock_t hold_off = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+
+/* Each side sets its own word and then reads the other's, so one of them always sees the other. */
+static _Atomic uint32_t holding_off;
+static _Atomic uint32_t forking;
 
 /* Guarded by registry_lock. */
 static list registry;
-static bool holding_off_others;
 /* The parent's connections may have been mid-call in threads that are gone, so they are never
  * freed. Keeping them here tells leak checkers that this is meant. */
 static slot *volatile orphans;
@@ -27,8 +29,8 @@ static pqpool *pool_in(list_node *node) {
 
 static void before_fork(void) {
     pthread_mutex_lock(&registry_lock);
-    const struct timespec until = to_timespec(clock_read(CLOCK_REALTIME) + LONGEST_HOLD_OFF);
-    holding_off_others = pthread_rwlock_timedwrlock(&hold_off, &until) == 0;
+    forking = true;
+    futex_await_zero(&holding_off, clock_now() + LONGEST_HOLD_OFF);
     LIST_EACH (node, &registry) {
         pool_lock(pool_in(node));
     }
@@ -42,9 +44,8 @@ static void unlock_all(void) {
 }
 
 static void in_parent(void) {
-    if (holding_off_others) {
-        pthread_rwlock_unlock(&hold_off);
-    }
+    forking = false;
+    futex_wake(&forking);
     unlock_all();
 }
 
@@ -83,7 +84,8 @@ static void start_empty(pqpool *pool) {
 }
 
 static void in_child(void) {
-    hold_off = (pthread_rwlock_t)PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP;
+    forking = false;
+    holding_off = 0;
     LIST_EACH (node, &registry) {
         start_empty(pool_in(node));
     }
@@ -107,9 +109,14 @@ void fork_forget(pqpool *pool) {
 }
 
 void fork_hold_off(void) {
-    pthread_rwlock_rdlock(&hold_off);
+    for (holding_off++; forking; holding_off++) {
+        fork_allow();
+        futex_await_zero(&forking, NEVER);
+    }
 }
 
 void fork_allow(void) {
-    pthread_rwlock_unlock(&hold_off);
+    if (--holding_off == 0 && forking) {
+        futex_wake(&holding_off);
+    }
 }

@@ -97,10 +97,7 @@ bool cancel_start(pqpool *pool, canceller *key) {
 }
 
 void cancel_await(canceller *key) {
-    const nanos deadline = clock_now() + CANCEL_HEAD_START;
-    for (uint32_t pending; key && (pending = key->in_flight) > 0 && clock_now() < deadline;) {
-        futex_wait(&key->in_flight, pending, deadline);
-    }
+    futex_await_zero(&key->in_flight, clock_now() + CANCEL_HEAD_START);
 }
 
 static void run_late_cut(job *task) {

@@ -5,7 +5,6 @@
 #include "pool/interrupt.h"
 #include "pool/loop.h"
 #include "pool/maintenance.h"
-#include "pool/workers.h"
 
 /* Only a thread stuck on a silent network, or in a hook, needs longer to end. */
 #define THREAD_GRACE (250 * MILLISECOND)
@@ -82,7 +81,7 @@ pqpool_status pqpool_close(pqpool *pool, int timeout_ms) {
     }
     const bool revoked = revoke_all(pool);
     pool_unlock(pool);
-    workers_await(pool, min_of(deadline, clock_now() + THREAD_GRACE));
+    futex_await_zero(&pool->threads, min_of(deadline, clock_now() + THREAD_GRACE));
     return revoked ? PQPOOL_ETIMEOUT : PQPOOL_OK;
 }
 
@@ -91,7 +90,9 @@ void pqpool_free(pqpool *pool) {
         return;
     }
     pqpool_close(pool, 0);
-    workers_await(pool, clock_now() + THREAD_GRACE);
+    futex_await_zero(&pool->threads, clock_now() + THREAD_GRACE);
+    pool_lock(pool);
     pool->freed = true;
+    pool_unlock(pool);
     pool_drop(pool);
 }

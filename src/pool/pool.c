@@ -39,10 +39,7 @@ void pool_reset_state(pqpool *pool) {
     pool->usage[0] = pool->usage[1] = (usage_sample){.at = now};
 }
 
-void pool_drop(pqpool *pool) {
-    if (--pool->references > 0) {
-        return;
-    }
+void pool_destroy(pqpool *pool) {
     fork_forget(pool);
     maintenance_close_descriptors(pool);
     for (slot *record = pool->core.slots; record;) {

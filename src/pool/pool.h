@@ -99,7 +99,7 @@ struct pqpool {
     /* The owner, each thread, each open slot, each loop and each waiting call hold one (I8). */
     _Atomic int references;
     _Atomic bool freed;
-    _Atomic int threads;
+    _Atomic uint32_t threads;
     _Atomic int cancels;
     _Atomic uint32_t changes; /* see pool_announce */
 
@@ -142,7 +142,13 @@ static inline void pool_retain(pqpool *pool) {
     pool->references++;
 }
 
-void pool_drop(pqpool *pool);
+void pool_destroy(pqpool *pool);
+
+static inline void pool_drop(pqpool *pool) {
+    if (--pool->references == 0) {
+        pool_destroy(pool);
+    }
+}
 
 /* None once the pool is freed, as their context may be gone. */
 const pqpool_hooks *pool_hooks(const pqpool *pool);

@@ -21,9 +21,16 @@ static void say_farewell(void *argument) {
         deferred = true;
         return;
     }
+    /* Both under the lock, so that pqpool_free, once it sees no thread, holds the last reference.
+     */
+    pool_lock(pool);
     pool->threads--;
-    pool_announce(pool);
-    pool_drop(pool);
+    futex_wake(&pool->threads);
+    const bool last = --pool->references == 0;
+    pthread_mutex_unlock(&pool->lock);
+    if (last) {
+        pool_destroy(pool);
+    }
 }
 
 __attribute__((constructor)) static void make_farewell_key(void) {
@@ -60,17 +67,10 @@ bool worker_start(pqpool *pool, job *task, void (*run)(job *task)) {
     if (failure) {
         pool->threads--;
         pool->references--; /* the caller holds another */
-        pool_announce(pool);
+        futex_wake(&pool->threads);
         errno = failure;
     }
     return !failure;
-}
-
-void workers_await(pqpool *pool, nanos deadline) {
-    for (uint32_t seen = pool->changes; pool->threads > 0 && clock_now() < deadline;
-         seen = pool->changes) {
-        futex_wait(&pool->changes, seen, deadline);
-    }
 }
 
 void workers_never_block_here(void) {

@@ -7,9 +7,6 @@
 /* False, with errno set, if no thread could be made. */
 bool worker_start(pqpool *pool, job *task, void (*run)(job *task));
 
-/* Waits until `deadline` for all of the pool's threads to end. */
-void workers_await(pqpool *pool, nanos deadline);
-
 /* From now on, this thread's log lines are delivered by workers. */
 void workers_never_block_here(void);
 

@@ -187,8 +187,8 @@ static pqpool_status read_request(pqpool *pool, request *wanted, pqpool_error *e
                                : status;
 }
 
-pqpool_status pqpool_exec_query_at(pqpool *pool, const pqpool_query *query, size_t query_size,
-                                   PGresult **result, pqpool_error *err, const char *site) {
+pqpool_status pqpool_exec_query_at(pqpool *pool, const pqpool_query *query, PGresult **result,
+                                   pqpool_error *err, size_t query_size, const char *site) {
     if (result) {
         *result = NULL;
     }
@@ -214,5 +214,5 @@ pqpool_status pqpool_exec_query_at(pqpool *pool, const pqpool_query *query, size
 pqpool_status pqpool_exec_at(pqpool *pool, const char *sql, int nparams, const char *const *params,
                              PGresult **result, pqpool_error *err, const char *site) {
     const pqpool_query query = {.sql = sql, .nparams = nparams, .values = params};
-    return pqpool_exec_query_at(pool, &query, sizeof query, result, err, site);
+    return pqpool_exec_query_at(pool, &query, result, err, sizeof query, site);
 }

@@ -153,8 +153,8 @@ static pqpool_status check_options(const pqpool_transaction *wanted, pqpool_erro
 }
 
 pqpool_status pqpool_transact_at(pqpool *pool, const pqpool_transaction *options,
-                                 size_t options_size, pqpool_transaction_body body, void *context,
-                                 pqpool_error *err, const char *site) {
+                                 pqpool_transaction_body body, void *context, pqpool_error *err,
+                                 size_t options_size, const char *site) {
     if (!pool || !body) {
         return error_required(err, "pool and body");
     }

@@ -1,5 +1,7 @@
 #include "session/reset.h"
 
+#include "base/random.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -34,15 +36,15 @@ static bool has_set_up(const session *self) {
     return self->restore_sql || options_of(self)->session_sql;
 }
 
-static bool has_standard_strings(const session *self) {
-    return strcmp(or_empty(PQparameterStatus(self->conn, "standard_conforming_strings")), "on") ==
-           0;
-}
-
-/* A query string is decoded and parsed whole, under the settings that the borrower left. */
-static bool parses_as_at_login(const session *self) {
-    return PQclientEncoding(self->conn) == self->login_encoding &&
-           has_standard_strings(self) == self->login_standard_strings;
+/* A query string is decoded, parsed and begun under these settings, before any of it has run. */
+static uint64_t dialect_of(const session *self) {
+    static const char *const SETTINGS[] = {"client_encoding", "standard_conforming_strings",
+                                           "default_transaction_read_only"};
+    uint64_t hash = 0;
+    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
+        hash = hash * 31 + hash_text(or_empty(PQparameterStatus(self->conn, SETTINGS[i])));
+    }
+    return hash;
 }
 
 static void choose_to_keep(session *self) {
@@ -83,9 +85,13 @@ send_outcome reset_send(session *self) {
         return send_joined(self, rollback, self->wipe ? "DEALLOCATE ALL" : "", false);
     }
     if (self->wipe && !*rollback && !has_set_up(self)) {
-        return PQsendQuery(self->conn, "DISCARD ALL") ? SEND_DONE : SEND_FAILED;
+        /* With a Sync after it: the borrower's statement_timeout can fire too late to fail this
+         * statement, and the server then raises it at the next message, which must be ours. */
+        return PQsendQueryParams(self->conn, "DISCARD ALL", 0, NULL, NULL, NULL, NULL, 0)
+                   ? SEND_DONE
+                   : SEND_FAILED;
     }
-    const bool set_up_now = has_set_up(self) && parses_as_at_login(self);
+    const bool set_up_now = has_set_up(self) && dialect_of(self) == self->login_dialect;
     self->todo = set_up_now ? self->todo & ~(unsigned)CHORE_SET_UP : self->todo | CHORE_SET_UP;
     return send_joined(self, rollback, self->wipe ? WIPING_STEPS(JOINED) : KEEPING_STEPS(JOINED),
                        set_up_now);
@@ -150,8 +156,7 @@ static bool remember_tracked_parameters(session *self) {
 }
 
 bool reset_remember_login(session *self) {
-    self->login_encoding = PQclientEncoding(self->conn);
-    self->login_standard_strings = has_standard_strings(self);
+    self->login_dialect = dialect_of(self);
     return self->pooler == POOLER_NONE || !session_resets(self) ||
            remember_tracked_parameters(self);
 }

@@ -7,7 +7,7 @@
 /* Whether a release has anything to send. */
 bool reset_is_needed(const session *self);
 
-/* Each sends one simple query, if there is anything to do. */
+/* Each sends one query, if there is anything to do. */
 typedef enum { SEND_NOTHING, SEND_DONE, SEND_FAILED } send_outcome;
 send_outcome reset_send(session *self);
 send_outcome reset_send_set_up(session *self);

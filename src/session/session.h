@@ -77,8 +77,7 @@ struct session {
     char *restore_sql;        /* what a reset takes away from a pooler's client */
     server_role role;
     bool reported_read_only;
-    int login_encoding;
-    bool login_standard_strings;
+    uint64_t login_dialect;
 
     unsigned todo;
     chore current;

@@ -11,9 +11,13 @@
 #include <unistd.h>
 
 socket_id socket_identify(int fd) {
-    struct stat about;
-    const bool found = fd >= 0 && fstat(fd, &about) == 0 && S_ISSOCK(about.st_mode);
-    return (socket_id){fd, found ? about.st_ino : 0};
+    /* Not fstat: ThreadSanitizer would report the race with libpq's close that this exists to
+     * detect. */
+    struct statx about;
+    const bool found = fd >= 0 &&
+                       statx(fd, "", AT_EMPTY_PATH, STATX_TYPE | STATX_INO, &about) == 0 &&
+                       S_ISSOCK(about.stx_mode);
+    return (socket_id){fd, found ? about.stx_ino : 0};
 }
 
 bool socket_is_open(socket_id socket) {

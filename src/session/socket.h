@@ -5,13 +5,12 @@
 #include "base/nanos.h"
 
 #include <stdbool.h>
-#include <sys/types.h>
 
 /* libpq may close the descriptor at any time and its number be reused, so a number is not enough.
  */
 typedef struct {
     int fd;
-    ino_t inode; /* 0: no socket */
+    uint64_t inode; /* 0: no socket */
 } socket_id;
 
 socket_id socket_identify(int fd);
