@@ -44,7 +44,7 @@ void load_run(load *self, int threads) {
     run_threads(1 + threads, work, self);
     ck_assert_int_eq(self->failures, 0);
     ck_assert_int_gt(self->writes, 0);
-    ck_assert_int_eq(note_count(), self->writes);
+    ck_assert_int_eq(rows_in("notes"), self->writes);
     const pqpool_stats stats = stats_of(self->pool);
     ck_assert_uint_eq(stats.borrows - borrows_before, self->borrows);
     ck_assert_uint_eq(stats.wait.count, stats.borrows);

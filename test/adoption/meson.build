@@ -23,7 +23,7 @@ foreach name : [
   'secrets',
   'stats',
 ]
-  test(name, executable(name, name + '.c', dependencies: adoption_dep),
+  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: adoption_dep),
     depends: name == 'examples' ? examples : [], suite: 'adoption', timeout: 300)
 endforeach
 

@@ -1,11 +1,10 @@
 #include "fixtures.h"
 
+#include <pthread.h>
 #include <stdlib.h>
 
 /* Two statements, because one Parse message cannot carry that. */
 #define SESSION_SQL "session_sql=\"SET work_mem = '7MB'; SET app.region = 'north'\""
-
-const pqpool_hooks quiet = {.log = capture_log};
 
 static const struct {
     const char *options;
@@ -39,13 +38,13 @@ pqpool *create_in_mode(pool_mode mode, const char *conninfo, const char *options
         create_pool(conninfo, format("max_size=1 %s %s", modes[mode].options, options), hooks);
     if (modes[mode].declares) {
         pqpool_error err;
-        ASSERT_STATUS(pqpool_declare(pool, "answer", "SELECT 42", 0, NULL, &err), PQPOOL_OK, err);
+        ASSERT_GIVES(pqpool_declare(pool, "answer", "SELECT 42", 0, NULL, &err), PQPOOL_OK, err);
     }
     return pool;
 }
 
 pqpool *open_in_mode(pool_mode mode, const char *conninfo, const char *options) {
-    return create_in_mode(mode, conninfo, options, &quiet);
+    return create_in_mode(mode, conninfo, options, &(pqpool_hooks){.log = capture_log});
 }
 
 void assert_session_is_fresh(pqpool *pool, pool_mode mode) {
@@ -92,17 +91,13 @@ const char *exec_text(pqpool *pool, const char *sql) {
 
 void exec_fails(pqpool *pool, const char *sql, const char *sqlstate) {
     pqpool_error err;
-    ASSERT_STATUS(pqpool_exec(pool, sql, 0, NULL, NULL, &err), PQPOOL_EQUERY, err);
+    ASSERT_GIVES(pqpool_exec(pool, sql, 0, NULL, NULL, &err), PQPOOL_EQUERY, err);
     ck_assert_msg(strcmp(err.sqlstate, sqlstate) == 0, "%s gave %s, not %s: %s", sql, err.sqlstate,
                   sqlstate, err.message);
 }
 
 void create_notes(void) {
     run_sql(test_admin(), "CREATE TABLE notes (n int); CREATE SEQUENCE runs");
-}
-
-long note_count(void) {
-    return query_long(test_admin(), "SELECT count(*) FROM notes");
 }
 
 long run_count(void) {
@@ -129,12 +124,6 @@ long sleeper_count(void) {
     return query_long(test_admin(), "SELECT count(*) FROM pg_stat_activity"
                                     " WHERE datname = current_database()"
                                     " AND wait_event = 'PgSleep'");
-}
-
-void terminate_backend(int pid) {
-    run_sql(test_admin(), format("SELECT pg_terminate_backend(%d)", pid));
-    const char *count = format("SELECT count(*) FROM pg_stat_activity WHERE pid = %d", pid);
-    WAIT_UNTIL(query_long(test_admin(), count) == 0);
 }
 
 typedef struct {

@@ -1,21 +1,14 @@
-/* What the tests of exec, transact and loops share. */
+/* What the query and adoption tests share. */
 #ifndef QUERIES_FIXTURES_H
 #define QUERIES_FIXTURES_H
 
-#include "harness.h"
-
-#include <pthread.h>
-
-#define LENGTH(array) ((int)(sizeof(array) / sizeof((array)[0])))
+#include "common.h"
 
 /* Checks a call that was given `&err`, and shows the message when the status is another. */
-#define ASSERT_STATUS(call, expected, err)                                                         \
+#define ASSERT_GIVES(call, expected, err)                                                          \
     check_status(call, expected, &(err), #call, __FILE__, __LINE__)
 void check_status(pqpool_status actual, pqpool_status expected, const pqpool_error *err,
                   const char *call, const char *file, int line);
-
-/* Keeps expected warnings off standard error. */
-extern const pqpool_hooks quiet;
 
 /* Each changes the messages that surround a statement, so most tests run in all of them. */
 typedef enum {
@@ -30,7 +23,7 @@ typedef enum {
     ALL_MODES
 } pool_mode;
 
-/* A ready pool of one connection, unless `options` say otherwise. */
+/* A ready pool of one connection, unless `options` say otherwise. The first logs to logged(). */
 pqpool *open_in_mode(pool_mode mode, const char *conninfo, const char *options);
 pqpool *create_in_mode(pool_mode mode, const char *conninfo, const char *options,
                        const pqpool_hooks *hooks);
@@ -45,7 +38,6 @@ void exec_fails(pqpool *pool, const char *sql, const char *sqlstate);
 
 /* Makes the table `notes (n int)` and the sequence `runs`, which no rollback undoes. */
 void create_notes(void);
-long note_count(void);
 long run_count(void);
 /*
  * Makes the table `orders (amount int)`, whose deferred trigger refuses a negative amount (23514)
@@ -54,8 +46,6 @@ long run_count(void);
 void create_audited_orders(void);
 /* Backends of the test's database that are inside pg_sleep. */
 long sleeper_count(void);
-/* Returns once the backend has gone. */
-void terminate_backend(int pid);
 
 /* Runs `work` on `count` threads, each with its own index, and waits for them. */
 typedef void (*thread_work)(void *context, int index);

@@ -1,8 +1,9 @@
+fixture_includes = include_directories('.', '../integration')
 query_fixtures_dep = declare_dependency(
   link_with: static_library('query_fixtures', 'fixtures.c', 'script.c',
-    dependencies: harness_dep),
-  include_directories: '.',
-  dependencies: [harness_dep, pqpool_dep],
+    include_directories: fixture_includes, dependencies: harness_dep),
+  include_directories: fixture_includes,
+  dependencies: [integration_dep, pqpool_dep],
 )
 
 query_tests = {
@@ -21,6 +22,7 @@ if libuv_dep.found()
 endif
 
 foreach name, needs : query_tests
-  test(name, executable(name, name + '.c', dependencies: [query_fixtures_dep, needs]),
+  test(name,
+    executable('test_' + name, 'test_' + name + '.c', dependencies: [query_fixtures_dep, needs]),
     suite: 'queries', timeout: 300)
 endforeach

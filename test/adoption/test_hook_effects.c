@@ -17,7 +17,7 @@ static pqpool_status first_acquire(const pqpool_hooks *hooks, pqpool_error *err)
     pqpool *pool = pqpool_create(config, NULL);
     pqpool_config_free(config);
     pqpool_lease lease;
-    const pqpool_status status = pqpool_acquire_timed(pool, 20000, &lease, err);
+    const pqpool_status status = pqpool_acquire_timed(pool, LONG_WAIT_MS, &lease, err);
     pqpool_release(&lease);
     close_pool(pool);
     return status;
@@ -36,7 +36,7 @@ START_TEST(on_connect_may_not_do_what_a_reset_would_undo) {
                                 .on_connect = run_context_as_sql,
                                 .log = capture_log};
     pqpool_error err;
-    ASSERT_STATUS(first_acquire(&hooks, &err), PQPOOL_ECONFIG, err);
+    ASSERT_GIVES(first_acquire(&hooks, &err), PQPOOL_ECONFIG, err);
     ASSERT_CONTAINS(err.message, lost_at_reset[_i].advice);
 }
 END_TEST
@@ -53,10 +53,9 @@ static bool set_notice_processor(void *context, PGconn *conn, const pqpool_conne
 
 START_TEST(on_connect_may_not_set_a_notice_hook) {
     pqpool_error err;
-    ASSERT_STATUS(
-        first_acquire(&(pqpool_hooks){.on_connect = set_notice_processor, .log = capture_log},
-                      &err),
-        PQPOOL_ECONFIG, err);
+    ASSERT_GIVES(first_acquire(
+                     &(pqpool_hooks){.on_connect = set_notice_processor, .log = capture_log}, &err),
+                 PQPOOL_ECONFIG, err);
     ASSERT_CONTAINS(err.message, "on_notice");
 }
 END_TEST
@@ -106,7 +105,7 @@ START_TEST(what_on_borrow_does_is_part_of_the_lease) {
     pqpool_release(&lease);
     ck_assert_str_eq(exec_text(pool, "SHOW app.tenant"), "from hook");
     script body = {.sql = {"SHOW app.tenant"}};
-    ck_assert_int_eq(pqpool_transact(pool, NULL, run_script, &body, NULL), PQPOOL_OK);
+    ASSERT_OK(pqpool_transact(pool, NULL, run_script, &body, NULL));
     ck_assert_str_eq(body.last_value, "from hook");
 
     pqpool_loop *loop = pqpool_loop_open(pool, NULL);
@@ -177,10 +176,10 @@ END_TEST
 
 START_TEST(validate_is_held_to_validation_timeout) {
     const pqpool_hooks hooks = {
-        .context = "SELECT pg_sleep(600)", .validate = run_context_as_sql, .log = capture_log};
+        .context = ENDLESS_SQL, .validate = run_context_as_sql, .log = capture_log};
     pqpool *pool = create_pool(
         test_conninfo(), "max_size=1 validation_interval=50ms validation_timeout=100ms", &hooks);
-    WAIT_UNTIL(stats_of(pool).closed_by[PQPOOL_CLOSE_VALIDATION] > 0);
+    WAIT_UNTIL(closed_by(pool, PQPOOL_CLOSE_VALIDATION) > 0);
     close_pool(pool);
     WAIT_UNTIL(sleeper_count() == 0);
 }
@@ -199,7 +198,7 @@ START_TEST(evict_decides_from_uses_and_idle_time) {
     pause_ms(150);
     const double last_use_ms = now_ms();
     exec_ok(pool, "SELECT 1");
-    WAIT_UNTIL(stats_of(pool).closed_by[PQPOOL_CLOSE_HOOK] == 1);
+    WAIT_UNTIL(closed_by(pool, PQPOOL_CLOSE_HOOK) == 1);
     ck_assert_double_ge(now_ms() - last_use_ms, 80);
     close_pool(pool);
 }
@@ -224,11 +223,11 @@ START_TEST(on_close_is_called_once_except_for_a_detached_connection) {
     const char *unexpected = format("on_close pid=%d ", PQbackendPID(leases[3].conn));
     pqpool_discard(&leases[0]);
     PQfinish(leases[1].conn);
-    ck_assert_int_eq(pqpool_release(&leases[1]), PQPOOL_EMISUSE);
+    ASSERT_STATUS(pqpool_release(&leases[1]), PQPOOL_EMISUSE);
     pqpool_release(&leases[2]);
     PQfinish(pqpool_detach(&leases[3]));
     close_pool(pool);
-    for (int i = 0; i < LENGTH(expected); i++) {
+    for (int i = 0; i < COUNT_OF(expected); i++) {
         ck_assert_msg(logged(expected[i]) == 1, "not once: %s", expected[i]);
     }
     ck_assert_int_eq(logged(unexpected), 0);
@@ -261,10 +260,10 @@ START_TEST(the_observer_sees_a_connections_whole_life) {
         .context = &seen, .credentials = fail_first_attempt, .observe = record, .log = capture_log};
     pqpool *pool = create_pool(test_conninfo(), "max_size=1", &hooks);
     pqpool_lease lease;
-    ck_assert_int_eq(pqpool_acquire_at(pool, &lease, NULL, "a.c:1"), PQPOOL_OK);
+    ASSERT_OK(pqpool_acquire_at(pool, &lease, NULL, "a.c:1"));
     pqpool_error err;
-    ASSERT_STATUS(pqpool_acquire_timed_at(pool, 30, &(pqpool_lease){0}, &err, "b.c:2"),
-                  PQPOOL_ETIMEOUT, err);
+    ASSERT_GIVES(pqpool_acquire_timed_at(pool, 30, &(pqpool_lease){0}, &err, "b.c:2"),
+                 PQPOOL_ETIMEOUT, err);
     run_sql(lease.conn, "BEGIN");
     pqpool_release(&lease);
     for (int i = 0; i < 100; i++) {
@@ -272,7 +271,7 @@ START_TEST(the_observer_sees_a_connections_whole_life) {
         pqpool_release(&lease);
     }
     exec_ok(pool, "SELECT 1");
-    ck_assert_int_eq(pqpool_transact(pool, NULL, run_script, &(script){0}, NULL), PQPOOL_OK);
+    ASSERT_OK(pqpool_transact(pool, NULL, run_script, &(script){0}, NULL));
     close_pool(pool);
 
     const uint64_t id = seen.first[PQPOOL_EVENT_CONNECTED].connection_id;
@@ -291,7 +290,7 @@ START_TEST(the_observer_sees_a_connections_whole_life) {
         [PQPOOL_EVENT_RELEASED] = {103, PQPOOL_EROLLEDBACK, "a.c:1", waited_ns},
         [PQPOOL_EVENT_CLOSED] = {1, PQPOOL_OK, NULL, waited_ns},
     };
-    for (int kind = 0; kind < LENGTH(expected); kind++) {
+    for (int kind = 0; kind < COUNT_OF(expected); kind++) {
         const pqpool_event *event = &seen.first[kind];
         const bool failure =
             kind == PQPOOL_EVENT_CONNECT_FAILED || kind == PQPOOL_EVENT_ACQUIRE_FAILED;
@@ -311,7 +310,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("hook effects");
     TCase *tests = test_case(suite, "hooks");
     tcase_add_loop_test(tests, on_connect_may_not_do_what_a_reset_would_undo, 0,
-                        LENGTH(lost_at_reset));
+                        COUNT_OF(lost_at_reset));
     tcase_add_test(tests, on_connect_may_not_set_a_notice_hook);
     tcase_add_test(tests, client_side_set_up_holds_for_every_borrower);
     tcase_add_loop_test(tests, what_on_borrow_does_is_part_of_the_lease, 0, RESETTING_MODES);

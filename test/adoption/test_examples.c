@@ -25,15 +25,15 @@ START_TEST(tenants_see_only_their_own_invoices) {
     } tenants[] = {{"acme", 1}, {"o'brien", 1000}, {"zeta", 1000000}};
     run_sql(test_admin(), SCHEMA("tenants"));
     const char *input = "acme lots\n";
-    for (int i = 0; i < INVOICES * LENGTH(tenants); i++) {
-        const int turn = i % LENGTH(tenants);
+    for (int i = 0; i < INVOICES * COUNT_OF(tenants); i++) {
+        const int turn = i % COUNT_OF(tenants);
         input = format("%s%s %d\n", input, tenants[turn].name, tenants[turn].amount);
     }
-    const char *conninfo = format("%s user=%s password=pw", test_conninfo(), test_role("pw"));
+    const char *conninfo = conninfo_for(test_role("pw"), "pw");
     const char *output = program_run(COMMAND(EXAMPLE("tenants"), conninfo), input);
 
     /* Each running total shows once: serializable, and with no other tenant's amount in it. */
-    for (int i = 0; i < LENGTH(tenants); i++) {
+    for (int i = 0; i < COUNT_OF(tenants); i++) {
         for (int count = 1; count <= INVOICES; count++) {
             const char *line = format("%s owes %d\n", tenants[i].name, count * tenants[i].amount);
             ASSERT_CONTAINS(output, line);
@@ -80,17 +80,17 @@ START_TEST(tickets_serves_many_clients_and_drains) {
 
     /* Eight statements blocked at once show that the one thread is not. */
     run_sql(test_admin(), "BEGIN; LOCK tickets");
-    for (int i = CLIENTS; i < LENGTH(clients); i++) {
+    for (int i = CLIENTS; i < COUNT_OF(clients); i++) {
         clients[i] = connect_to(port);
     }
     WAIT_UNTIL(lock_waiters() == CONNECTIONS);
     kill(service.pid, SIGTERM);
     run_sql(test_admin(), "COMMIT");
-    for (int i = CLIENTS; i < LENGTH(clients); i++) {
+    for (int i = CLIENTS; i < COUNT_OF(clients); i++) {
         replies = format("%s%s", replies, read_reply(clients[i]));
     }
     program_finish(&service);
-    for (int number = 1; number <= LENGTH(clients); number++) {
+    for (int number = 1; number <= COUNT_OF(clients); number++) {
         ASSERT_CONTAINS(replies, format("ticket %d\n", number));
     }
 }
@@ -127,7 +127,7 @@ START_TEST(jobs_run_once_each_and_sigterm_drains) {
 
     run_sql(test_admin(), "SELECT pg_terminate_backend(pid, 20000) FROM " LISTENERS);
     WAIT_UNTIL(query_long(test_admin(), "SELECT count(*) FROM " LISTENERS) == JOB_WORKERS);
-    PGconn *gate = PQconnectdb(test_conninfo());
+    PGconn *gate = connect_directly(test_conninfo());
     run_sql(gate, "BEGIN; LOCK notes");
     add_jobs(50);
     WAIT_UNTIL(lock_waiters() == JOB_WORKERS);

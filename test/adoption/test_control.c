@@ -5,7 +5,7 @@
 
 static void set(pqpool *pool, const char *key, const char *value) {
     pqpool_error err;
-    ASSERT_STATUS(pqpool_set(pool, key, value, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_set(pool, key, value, &err), PQPOOL_OK, err);
 }
 
 static void await_progress(load *busy) {
@@ -49,7 +49,7 @@ static bool is_granted(pqpool_loop *loop, pqpool_lease *lease) {
 
 static pqpool_loop *add_waiter(pqpool *pool) {
     pqpool_loop *loop = pqpool_loop_open(pool, NULL);
-    ck_assert_int_eq(pqpool_loop_acquire(loop, PQPOOL_FOREVER, NULL, NULL, NULL), PQPOOL_OK);
+    ASSERT_OK(pqpool_loop_acquire(loop, PQPOOL_FOREVER, NULL, NULL, NULL));
     return loop;
 }
 
@@ -63,14 +63,14 @@ START_TEST(a_shrink_revokes_nothing_and_growth_serves_the_queue) {
         WAIT_UNTIL(backend_count() == i + 1);
         ck_assert_msg(!is_granted(waiter, &leases[3]), "lent above the new max_size");
         run_sql(leases[i].conn, "SELECT 1");
-        ck_assert_int_eq(pqpool_release(&leases[i]), PQPOOL_OK);
+        ASSERT_OK(pqpool_release(&leases[i]));
     }
-    WAIT_UNTIL(stats_of(pool).closed_by[PQPOOL_CLOSE_SHRUNK] == 3);
+    WAIT_UNTIL(closed_by(pool, PQPOOL_CLOSE_SHRUNK) == 3);
     ck_assert(!is_granted(waiter, &leases[1]));
     set(pool, "max_size", "2");
     WAIT_UNTIL(is_granted(waiter, &leases[1]));
-    ck_assert_int_eq(pqpool_release(&leases[1]), PQPOOL_OK);
-    ck_assert_int_eq(pqpool_release(&leases[0]), PQPOOL_OK);
+    ASSERT_OK(pqpool_release(&leases[1]));
+    ASSERT_OK(pqpool_release(&leases[0]));
     pqpool_loop_free(waiter);
     close_pool(pool);
 }
@@ -78,12 +78,12 @@ END_TEST
 
 /* The pool is asleep on its old timers each time, and must notice by itself. */
 START_TEST(new_timings_apply_to_the_connections_that_exist) {
-    pqpool *pool = create_pool(test_conninfo(), "validation_interval=1h", &quiet);
+    pqpool *pool = open_logged_pool(test_conninfo(), "validation_interval=1h");
     set(pool, "min_idle", "3");
     WAIT_UNTIL(stats_of(pool).idle == 3);
     set(pool, "MIN_IDLE", "1");
     set(pool, "idle_timeout", "100ms");
-    WAIT_UNTIL(stats_of(pool).closed_by[PQPOOL_CLOSE_IDLE] == 2);
+    WAIT_UNTIL(closed_by(pool, PQPOOL_CLOSE_IDLE) == 2);
     set(pool, "validation_interval", "100ms");
     WAIT_UNTIL(stats_of(pool).validations > 0);
     set(pool, "validation_interval", "off");
@@ -93,11 +93,10 @@ START_TEST(new_timings_apply_to_the_connections_that_exist) {
     WAIT_UNTIL(stats_of(pool).leaks == 1);
     pqpool_release(&lease);
     set(pool, "max_lifetime", "1s");
-    WAIT_UNTIL(stats_of(pool).closed_by[PQPOOL_CLOSE_LIFETIME] > 0);
+    WAIT_UNTIL(closed_by(pool, PQPOOL_CLOSE_LIFETIME) > 0);
     set(pool, "max_lifetime", "off");
     set(pool, "lease_timeout", "100ms");
-    ck_assert_int_eq(pqpool_exec(pool, "SELECT pg_sleep(600)", 0, NULL, NULL, NULL),
-                     PQPOOL_EUNCERTAIN);
+    ASSERT_STATUS(pqpool_exec(pool, ENDLESS_SQL, 0, NULL, NULL, NULL), PQPOOL_EUNCERTAIN);
     close_pool(pool);
 }
 END_TEST
@@ -119,12 +118,11 @@ START_TEST(a_bad_change_is_refused_by_name_and_changes_nothing) {
     };
     pqpool *pool = open_pool(test_conninfo(), "max_size=5 min_idle=2");
     pqpool_error err;
-    for (int i = 0; i < LENGTH(changes); i++) {
-        ASSERT_STATUS(pqpool_set(pool, changes[i].key, changes[i].value, &err), PQPOOL_ECONFIG,
-                      err);
+    for (int i = 0; i < COUNT_OF(changes); i++) {
+        ASSERT_GIVES(pqpool_set(pool, changes[i].key, changes[i].value, &err), PQPOOL_ECONFIG, err);
         ASSERT_CONTAINS(err.message, changes[i].named);
     }
-    ASSERT_STATUS(pqpool_set(pool, "max_size", NULL, &err), PQPOOL_EMISUSE, err);
+    ASSERT_GIVES(pqpool_set(pool, "max_size", NULL, &err), PQPOOL_EMISUSE, err);
     ck_assert_uint_eq(stats_of(pool).max_size, 5);
 
     const pqpool_option *option = NULL;
@@ -133,38 +131,38 @@ START_TEST(a_bad_change_is_refused_by_name_and_changes_nothing) {
         ck_assert_msg(status == (option->live ? PQPOOL_OK : PQPOOL_ECONFIG), "%s: %s", option->name,
                       err.message);
     }
-    ck_assert_int_eq(pqpool_close(pool, 20000), PQPOOL_OK);
-    ASSERT_STATUS(pqpool_set(pool, "max_size", "3", &err), PQPOOL_ECLOSED, err);
-    ck_assert_int_eq(pqpool_suspend(pool), PQPOOL_ECLOSED);
-    ck_assert_int_eq(pqpool_resume(pool), PQPOOL_ECLOSED);
+    ASSERT_OK(pqpool_close(pool, LONG_WAIT_MS));
+    ASSERT_GIVES(pqpool_set(pool, "max_size", "3", &err), PQPOOL_ECLOSED, err);
+    ASSERT_STATUS(pqpool_suspend(pool), PQPOOL_ECLOSED);
+    ASSERT_STATUS(pqpool_resume(pool), PQPOOL_ECLOSED);
     pqpool_free(pool);
 }
 END_TEST
 
 START_TEST(a_suspended_pool_lends_nothing_and_keeps_deadlines) {
-    pqpool *pool = create_pool(test_conninfo(), "max_size=2 min_idle=2", &quiet);
+    pqpool *pool = open_logged_pool(test_conninfo(), "max_size=2 min_idle=2");
     pqpool_lease held = borrow(pool);
     /* An empty lease leaves the connection on this thread's fast path. */
     pqpool_lease lease = borrow(pool);
     pqpool_release(&lease);
-    ck_assert_int_eq(pqpool_suspend(pool), PQPOOL_OK);
-    ck_assert_int_eq(pqpool_suspend(pool), PQPOOL_OK);
+    ASSERT_OK(pqpool_suspend(pool));
+    ASSERT_OK(pqpool_suspend(pool));
     ck_assert(stats_of(pool).suspended);
 
     pqpool_error err;
-    ASSERT_STATUS(pqpool_acquire_timed(pool, 30, &lease, &err), PQPOOL_ETIMEOUT, err);
+    ASSERT_GIVES(pqpool_acquire_timed(pool, 30, &lease, &err), PQPOOL_ETIMEOUT, err);
     ASSERT_CONTAINS(err.message, "suspended");
     pqpool_loop *waiter = add_waiter(pool);
     run_sql(held.conn, "SELECT 1");
-    ck_assert_int_eq(pqpool_release(&held), PQPOOL_OK);
-    ASSERT_STATUS(pqpool_acquire_timed(pool, 100, &lease, &err), PQPOOL_ETIMEOUT, err);
+    ASSERT_OK(pqpool_release(&held));
+    ASSERT_GIVES(pqpool_acquire_timed(pool, 100, &lease, &err), PQPOOL_ETIMEOUT, err);
     ck_assert(!is_granted(waiter, &lease));
 
-    ck_assert_int_eq(pqpool_resume(pool), PQPOOL_OK);
+    ASSERT_OK(pqpool_resume(pool));
     ck_assert(!stats_of(pool).suspended);
     WAIT_UNTIL(is_granted(waiter, &lease));
     pqpool_release(&lease);
-    ck_assert_int_eq(pqpool_resume(pool), PQPOOL_OK);
+    ASSERT_OK(pqpool_resume(pool));
     pqpool_loop_free(waiter);
     close_pool(pool);
 }
@@ -189,8 +187,8 @@ static void restart_the_server(load *busy) {
 
 START_TEST(maintenance_while_suspended_costs_callers_no_error) {
     maintained_link = proxy_create(test_conninfo());
-    load busy = {.pool = create_pool(proxy_conninfo(maintained_link),
-                                     "max_size=3 acquire_timeout=1min", &quiet),
+    load busy = {.pool = open_logged_pool(proxy_conninfo(maintained_link),
+                                          "max_size=3 acquire_timeout=1min"),
                  .meanwhile = restart_the_server};
     load_run(&busy, 8);
     ck_assert_msg(stats_of(busy.pool).connect_failures == 0, "it connected while suspended");

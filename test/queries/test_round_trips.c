@@ -32,8 +32,7 @@ static int count_round_trips(pool_mode mode, pool_call call) {
 
 static void exec_one_text(pqpool *pool, int index) {
     const char *values[] = {format("%d", index)};
-    ck_assert_int_eq(pqpool_exec(pool, "INSERT INTO notes VALUES ($1)", 1, values, NULL, NULL),
-                     PQPOOL_OK);
+    ASSERT_OK(pqpool_exec(pool, "INSERT INTO notes VALUES ($1)", 1, values, NULL, NULL));
 }
 
 static void exec_new_text(pqpool *pool, int index) {
@@ -42,7 +41,7 @@ static void exec_new_text(pqpool *pool, int index) {
 
 static void exec_by_name(pqpool *pool, int index) {
     const pqpool_query query = {.name = "answer", .timeout_ms = 60000 + index};
-    ck_assert_int_eq(pqpool_exec_query(pool, &query, NULL, NULL), PQPOOL_OK);
+    ASSERT_OK(pqpool_exec_query(pool, &query, NULL, NULL));
 }
 
 static bool insert_note(PGconn *conn, void *context) {
@@ -55,7 +54,7 @@ static void transact_with_settings(pqpool *pool, int index) {
         .isolation = PQPOOL_SERIALIZABLE,
         .settings = (const pqpool_setting[]){{"app.tenant", "acme"}, {"lock_timeout", "9s"}},
         .nsettings = 2};
-    ck_assert_int_eq(pqpool_transact(pool, &options, insert_note, &index, NULL), PQPOOL_OK);
+    ASSERT_OK(pqpool_transact(pool, &options, insert_note, &index, NULL));
 }
 
 START_TEST(exec_takes_one) {

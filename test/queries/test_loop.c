@@ -6,6 +6,8 @@
 #include <poll.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 static pqpool_loop *open_loop(pqpool *pool) {
     pqpool_error err;
@@ -17,7 +19,7 @@ static pqpool_loop *open_loop(pqpool *pool) {
 static pqpool_request *start(pqpool_loop *loop, int timeout_ms, void *context) {
     pqpool_error err;
     pqpool_request *request = NULL;
-    ASSERT_STATUS(pqpool_loop_acquire(loop, timeout_ms, context, &request, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_loop_acquire(loop, timeout_ms, context, &request, &err), PQPOOL_OK, err);
     return request;
 }
 
@@ -29,9 +31,9 @@ static bool is_readable(const pqpool_loop *loop, int timeout_ms) {
 static pqpool_completion finish(pqpool_loop *loop, pqpool_status status, const void *context) {
     pqpool_completion done;
     do {
-        ck_assert_msg(is_readable(loop, 20000), "the descriptor never became readable");
+        ck_assert_msg(is_readable(loop, LONG_WAIT_MS), "the descriptor never became readable");
     } while (!pqpool_loop_collect(loop, &done));
-    ASSERT_STATUS(done.error.status, status, done.error);
+    ASSERT_GIVES(done.error.status, status, done.error);
     ck_assert_ptr_eq(done.context, context);
     ck_assert((done.lease.conn != NULL) == (status == PQPOOL_OK));
     return done;
@@ -40,7 +42,7 @@ static pqpool_completion finish(pqpool_loop *loop, pqpool_status status, const v
 static void finish_and_release(pqpool_loop *loop, const void *context) {
     pqpool_completion done = finish(loop, PQPOOL_OK, context);
     ck_assert_int_eq(query_long(done.lease.conn, "SELECT 1"), 1);
-    ck_assert_int_eq(pqpool_release(&done.lease), PQPOOL_OK);
+    ASSERT_OK(pqpool_release(&done.lease));
 }
 
 static void assert_nothing_to_collect(pqpool_loop *loop) {
@@ -57,7 +59,7 @@ START_TEST(the_descriptor_is_readable_while_there_is_something_to_collect) {
     assert_nothing_to_collect(loop);
     int tags[2];
     start(loop, 0, &tags[0]);
-    ck_assert_int_eq(pqpool_loop_acquire(loop, 0, &tags[1], NULL, NULL), PQPOOL_OK);
+    ASSERT_OK(pqpool_loop_acquire(loop, 0, &tags[1], NULL, NULL));
     finish_and_release(loop, &tags[0]);
     finish_and_release(loop, &tags[1]);
     assert_nothing_to_collect(loop);
@@ -73,7 +75,7 @@ START_TEST(null_arguments_are_refused_or_ignored) {
     pqpool_error err;
     ck_assert_ptr_null(pqpool_loop_open(NULL, &err));
     ck_assert_int_eq(err.status, PQPOOL_EMISUSE);
-    ASSERT_STATUS(pqpool_loop_acquire(NULL, 0, NULL, NULL, &err), PQPOOL_EMISUSE, err);
+    ASSERT_GIVES(pqpool_loop_acquire(NULL, 0, NULL, NULL, &err), PQPOOL_EMISUSE, err);
     ck_assert_int_eq(pqpool_loop_fd(NULL), -1);
     ck_assert(!pqpool_loop_collect(NULL, &(pqpool_completion){0}));
     pqpool_loop_cancel(NULL);
@@ -131,11 +133,11 @@ static void queue_between_loop_requests(void *context, int index) {
     start(loops[1], PQPOOL_FOREVER, NULL);
 
     pqpool_lease refused;
-    ASSERT_STATUS(pqpool_loop_acquire(loops[0], 1000, NULL, NULL, &err), PQPOOL_EQUEUE_FULL, err);
-    ASSERT_STATUS(pqpool_acquire(queue->pool, &refused, &err), PQPOOL_EQUEUE_FULL, err);
+    ASSERT_GIVES(pqpool_loop_acquire(loops[0], 1000, NULL, NULL, &err), PQPOOL_EQUEUE_FULL, err);
+    ASSERT_GIVES(pqpool_acquire(queue->pool, &refused, &err), PQPOOL_EQUEUE_FULL, err);
 
     pqpool_release(&queue->held);
-    for (int i = 0; i < LENGTH(loops); i++) {
+    for (int i = 0; i < COUNT_OF(loops); i++) {
         pqpool_completion done = finish(loops[i], PQPOOL_OK, NULL);
         ck_assert_int_eq(++queue->turns, 1 + 2 * i);
         pqpool_release(&done.lease);
@@ -159,7 +161,7 @@ START_TEST(a_cancelled_acquire_is_never_delivered_and_loses_no_connection) {
     pqpool_loop *loop = open_loop(pool);
     int kept = 0;
     pqpool_request *granted = start(loop, PQPOOL_FOREVER, NULL);
-    ck_assert(is_readable(loop, 20000));
+    ck_assert(is_readable(loop, LONG_WAIT_MS));
     pqpool_request *expired = start(loop, 1, NULL);
     WAIT_UNTIL(stats_of(pool).timeouts == 1);
     pqpool_request *queued = start(loop, PQPOOL_FOREVER, NULL);
@@ -214,15 +216,14 @@ END_TEST
 /* With every deadline ten minutes off, a call that waited for the server would hang the test. */
 START_TEST(no_call_waits_for_a_silent_server) {
     proxy *link = proxy_create(test_conninfo());
-    pqpool *pool =
-        create_in_mode(_i, proxy_conninfo(link),
-                       "max_size=2 validation_timeout=10min connect_timeout=10min", &quiet);
+    pqpool *pool = open_in_mode(_i, proxy_conninfo(link),
+                                "max_size=2 validation_timeout=10min connect_timeout=10min");
     pqpool_loop *loop = open_loop(pool);
     start(loop, PQPOOL_FOREVER, NULL);
     pqpool_completion done = finish(loop, PQPOOL_OK, NULL);
     run_sql(done.lease.conn, "BEGIN; SET app.tenant = 'left'");
     proxy_stall(link, true);
-    ck_assert_int_eq(pqpool_release(&done.lease), PQPOOL_EROLLEDBACK);
+    ASSERT_STATUS(pqpool_release(&done.lease), PQPOOL_EROLLEDBACK);
 
     int kept = 0;
     pqpool_request *doomed = start(loop, PQPOOL_FOREVER, NULL);
@@ -244,14 +245,14 @@ START_TEST(no_call_waits_for_a_silent_server) {
 END_TEST
 
 START_TEST(a_connection_that_dies_before_it_is_collected_is_replaced) {
-    pqpool *pool = create_pool(test_conninfo(), "max_size=1 check_window=0", &quiet);
+    pqpool *pool = open_logged_pool(test_conninfo(), "max_size=1 check_window=0");
     pqpool_lease lease = borrow(pool);
     const int pid = PQbackendPID(lease.conn);
     pqpool_release(&lease);
     pqpool_loop *loop = open_loop(pool);
     start(loop, PQPOOL_FOREVER, NULL);
-    ck_assert(is_readable(loop, 20000));
-    terminate_backend(pid);
+    ck_assert(is_readable(loop, LONG_WAIT_MS));
+    kill_backend(pid);
     finish_and_release(loop, NULL);
     pqpool_loop_free(loop);
     close_pool(pool);
@@ -270,8 +271,33 @@ START_TEST(a_refused_login_is_delivered) {
 }
 END_TEST
 
+/* Parent and child share the descriptor, so a read in the child would swallow the wake-up. */
+START_TEST(a_forked_child_opens_its_own_loop_and_leaves_the_parents_alone) {
+    pqpool *pool = open_pool(test_conninfo(), "max_size=1");
+    pqpool_loop *loop = open_loop(pool);
+    start(loop, PQPOOL_FOREVER, NULL);
+    ck_assert(is_readable(loop, LONG_WAIT_MS));
+    const pid_t child = check_fork();
+    if (child == 0) {
+        ck_assert(!pqpool_loop_collect(loop, &(pqpool_completion){0}));
+        pqpool_loop_free(loop);
+        loop = open_loop(pool);
+        start(loop, PQPOOL_FOREVER, NULL);
+        finish_and_release(loop, NULL);
+        pqpool_loop_free(loop);
+        close_pool(pool);
+        _exit(EXIT_SUCCESS);
+    }
+    int status = 0;
+    ck_assert(waitpid(child, &status, 0) == child && status == 0);
+    finish_and_release(loop, NULL);
+    pqpool_loop_free(loop);
+    close_pool(pool);
+}
+END_TEST
+
 START_TEST(a_loop_and_its_leases_outlive_the_pool) {
-    pqpool *pool = create_pool(test_conninfo(), "max_size=2 min_idle=2", &quiet);
+    pqpool *pool = open_logged_pool(test_conninfo(), "max_size=2 min_idle=2");
     pqpool_loop *loop = open_loop(pool);
     pqpool_loop *uncollected = open_loop(pool);
     start(loop, PQPOOL_FOREVER, NULL);
@@ -279,15 +305,15 @@ START_TEST(a_loop_and_its_leases_outlive_the_pool) {
     start(uncollected, PQPOOL_FOREVER, NULL);
     start(loop, PQPOOL_FOREVER, NULL);
 
-    ck_assert_int_eq(pqpool_close(pool, 0), PQPOOL_ETIMEOUT);
+    ASSERT_STATUS(pqpool_close(pool, 0), PQPOOL_ETIMEOUT);
     finish(loop, PQPOOL_ECLOSED, NULL);
     pqpool_error err;
-    ASSERT_STATUS(pqpool_loop_acquire(loop, 0, NULL, NULL, &err), PQPOOL_ECLOSED, err);
+    ASSERT_GIVES(pqpool_loop_acquire(loop, 0, NULL, NULL, &err), PQPOOL_ECLOSED, err);
     ck_assert_ptr_null(pqpool_loop_open(pool, &err));
     ck_assert_int_eq(err.status, PQPOOL_ECLOSED);
     pqpool_free(pool);
     pqpool_loop_free(loop);
-    ck_assert_int_eq(pqpool_release(&holder.lease), PQPOOL_ECLOSED);
+    ASSERT_STATUS(pqpool_release(&holder.lease), PQPOOL_ECLOSED);
     pqpool_loop_free(uncollected);
     WAIT_UNTIL(backend_count() == 0);
 }
@@ -305,6 +331,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, no_call_waits_for_a_silent_server, 0, ALL_MODES);
     tcase_add_test(tests, a_connection_that_dies_before_it_is_collected_is_replaced);
     tcase_add_test(tests, a_refused_login_is_delivered);
+    tcase_add_test(tests, a_forked_child_opens_its_own_loop_and_leaves_the_parents_alone);
     tcase_add_test(tests, a_loop_and_its_leases_outlive_the_pool);
     return suite;
 }

@@ -23,7 +23,7 @@ START_TEST(statements_that_need_a_lease_are_refused) {
     create_notes();
     pqpool *pool = open_in_mode(_i, test_conninfo(), "");
     pqpool_error err;
-    for (int i = 0; i < LENGTH(needs_a_lease); i++) {
+    for (int i = 0; i < COUNT_OF(needs_a_lease); i++) {
         PGresult *result = NULL;
         const pqpool_status status = pqpool_exec(pool, needs_a_lease[i], 0, NULL, &result, &err);
         ck_assert_msg(status == PQPOOL_EMISUSE, "%s: %s", needs_a_lease[i],
@@ -32,9 +32,9 @@ START_TEST(statements_that_need_a_lease_are_refused) {
         ASSERT_CONTAINS(err.message, "lease");
     }
     ck_assert_int_eq(run_count(), 0);
-    ASSERT_STATUS(pqpool_declare(pool, "open", "BEGIN", 0, NULL, &err), PQPOOL_OK, err);
-    ASSERT_STATUS(pqpool_exec_query(pool, &(pqpool_query){.name = "open"}, NULL, &err),
-                  PQPOOL_EMISUSE, err);
+    ASSERT_GIVES(pqpool_declare(pool, "open", "BEGIN", 0, NULL, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_exec_query(pool, &(pqpool_query){.name = "open"}, NULL, &err),
+                 PQPOOL_EMISUSE, err);
     assert_session_is_fresh(pool, _i);
     close_pool(pool);
 }
@@ -75,7 +75,7 @@ static const char *const leaves_state[] = {
 START_TEST(nothing_reaches_the_next_borrower) {
     create_notes();
     pqpool *pool = open_in_mode(_i, test_conninfo(), "");
-    for (int i = 0; i < LENGTH(leaves_state); i++) {
+    for (int i = 0; i < COUNT_OF(leaves_state); i++) {
         exec_ok(pool, leaves_state[i]);
         assert_session_is_fresh(pool, _i);
     }
@@ -114,7 +114,7 @@ START_TEST(a_deferred_trigger_sees_the_statements_role_and_settings) {
     pqpool *pool = open_in_mode(_i, test_conninfo(), "");
     pqpool_error err;
     PGresult *result = NULL;
-    ASSERT_STATUS(
+    ASSERT_GIVES(
         pqpool_exec(pool, "INSERT INTO orders VALUES (-1) RETURNING 1", 0, NULL, &result, &err),
         PQPOOL_EQUERY, err);
     ck_assert_str_eq(err.sqlstate, "23514");
@@ -161,11 +161,11 @@ END_TEST
 /* The statement has committed by then, so to report the reset's failure would invite a repeat. */
 START_TEST(a_failed_reset_does_not_fail_the_statement) {
     create_notes();
-    pqpool *pool = create_pool(
-        test_conninfo(), "max_size=1 session_sql='SELECT 1 / (1 - count(*)) FROM notes'", &quiet);
+    pqpool *pool = open_logged_pool(
+        test_conninfo(), "max_size=1 session_sql='SELECT 1 / (1 - count(*)) FROM notes'");
     exec_ok(pool, "INSERT INTO notes VALUES (1)");
-    WAIT_UNTIL(stats_of(pool).closed_by[PQPOOL_CLOSE_RESET] == 1);
-    ck_assert_int_eq(note_count(), 1);
+    WAIT_UNTIL(closed_by(pool, PQPOOL_CLOSE_RESET) == 1);
+    ck_assert_int_eq(rows_in("notes"), 1);
     close_pool(pool);
 }
 END_TEST

@@ -20,7 +20,7 @@ static pqpool *create(const pqpool_config *config) {
 
 /* The max_size metric, which shows the name and the size; never connects. */
 static const char *name_and_size(pqpool_config *config) {
-    ck_assert_int_eq(pqpool_config_set(config, "min_idle", "0", NULL), PQPOOL_OK);
+    ASSERT_OK(pqpool_config_set(config, "min_idle", "0", NULL));
     pqpool *pool = create(config);
     const char *line = line_with(metrics_of(&pool, 1), "pqpool_max_size{");
     close_pool(pool);
@@ -50,7 +50,7 @@ static const struct {
 };
 
 START_TEST(text_is_read_as_people_write_and_save_it) {
-    for (int i = 0; i < 2 * LENGTH(spellings); i++) {
+    for (int i = 0; i < 2 * COUNT_OF(spellings); i++) {
         pqpool_config *config = pqpool_config_new();
         pqpool_error err;
         const pqpool_status status =
@@ -95,11 +95,11 @@ START_TEST(a_mistake_names_file_line_and_key_and_changes_nothing) {
     pqpool_config *config = pqpool_config_new();
     const char *path = file_holding(mistakes[_i].text, strlen(mistakes[_i].text));
     pqpool_error err;
-    ASSERT_STATUS(pqpool_config_load_file(config, path, &err), PQPOOL_ECONFIG, err);
+    ASSERT_GIVES(pqpool_config_load_file(config, path, &err), PQPOOL_ECONFIG, err);
     ASSERT_CONTAINS(err.message, format("%s:%d:", path, mistakes[_i].line));
     ASSERT_CONTAINS(err.message, mistakes[_i].key);
     ASSERT_CONTAINS(err.message, mistakes[_i].advice);
-    ck_assert_int_eq(pqpool_config_load_file(config, path, NULL), PQPOOL_ECONFIG);
+    ASSERT_STATUS(pqpool_config_load_file(config, path, NULL), PQPOOL_ECONFIG);
     ck_assert_str_eq(name_and_size(config), "\"default\"} 10");
     pqpool_config_free(config);
 }
@@ -119,15 +119,15 @@ START_TEST(files_that_are_not_options_are_explained) {
     };
     pqpool_config *config = pqpool_config_new();
     pqpool_error err;
-    for (int i = 0; i < LENGTH(files); i++) {
-        ASSERT_STATUS(pqpool_config_load_file(config, files[i].path, &err), PQPOOL_ECONFIG, err);
+    for (int i = 0; i < COUNT_OF(files); i++) {
+        ASSERT_GIVES(pqpool_config_load_file(config, files[i].path, &err), PQPOOL_ECONFIG, err);
         ASSERT_CONTAINS(err.message, files[i].path);
         ASSERT_CONTAINS(err.message, files[i].advice);
     }
-    ASSERT_STATUS(load_text(config, "", &err), PQPOOL_OK, err);
-    ASSERT_STATUS(load_text(config, format("%*s", TEXT_LIMIT, "max_size=7"), &err), PQPOOL_OK, err);
-    ASSERT_STATUS(pqpool_config_parse(config, format("%*s", TEXT_LIMIT + 1, "max_size=8"), &err),
-                  PQPOOL_ECONFIG, err);
+    ASSERT_GIVES(load_text(config, "", &err), PQPOOL_OK, err);
+    ASSERT_GIVES(load_text(config, format("%*s", TEXT_LIMIT, "max_size=7"), &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_config_parse(config, format("%*s", TEXT_LIMIT + 1, "max_size=8"), &err),
+                 PQPOOL_ECONFIG, err);
     ck_assert_str_eq(name_and_size(config), "\"default\"} 7");
     pqpool_config_free(config);
 }
@@ -143,13 +143,13 @@ START_TEST(the_environment_is_read_only_on_request) {
 
     pqpool_error err;
     setenv("PQPOOL_MIN_IDEL", "2", 1);
-    ASSERT_STATUS(pqpool_config_load_env(config, &err), PQPOOL_ECONFIG, err);
+    ASSERT_GIVES(pqpool_config_load_env(config, &err), PQPOOL_ECONFIG, err);
     ASSERT_CONTAINS(err.message, "PQPOOL_MIN_IDEL");
     ASSERT_CONTAINS(err.message, "min_idle");
     ck_assert_str_eq(name_and_size(config), "\"default\"} 10");
 
     unsetenv("PQPOOL_MIN_IDEL");
-    ASSERT_STATUS(pqpool_config_load_env(config, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_config_load_env(config, &err), PQPOOL_OK, err);
     ck_assert_str_eq(name_and_size(config), "\"'as it is' #\"} 7");
     pqpool_config_free(config);
 }
@@ -166,18 +166,18 @@ START_TEST(later_sources_win_key_by_key) {
     pqpool_config *config = pqpool_config_new();
     pqpool_error err;
     const char *conninfo = format("%s application_name=conninfo", test_conninfo());
-    ASSERT_STATUS(pqpool_config_set(config, "application_name", "early", &err), PQPOOL_OK, err);
-    ASSERT_STATUS(pqpool_config_set(config, "CONNINFO", conninfo, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_config_set(config, "application_name", "early", &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_config_set(config, "CONNINFO", conninfo, &err), PQPOOL_OK, err);
     pqpool *first = create(config);
 
-    ASSERT_STATUS(load_text(config, "Application_Name = 'a file'\r\n", &err), PQPOOL_OK, err);
+    ASSERT_GIVES(load_text(config, "Application_Name = 'a file'\r\n", &err), PQPOOL_OK, err);
     assert_server_sees(config, show, "a file");
     setenv("PQPOOL_APPLICATION_NAME", "a variable", 1);
     setenv("PQPOOL_CONNINFO", "application_name=whole", 1);
-    ASSERT_STATUS(pqpool_config_load_env(config, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_config_load_env(config, &err), PQPOOL_OK, err);
     assert_server_sees(config, show, "a variable");
-    ASSERT_STATUS(pqpool_config_parse(config, "conninfo=postgres://?application_name=uri", &err),
-                  PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_config_parse(config, "conninfo=postgres://?application_name=uri", &err),
+                 PQPOOL_OK, err);
     assert_server_sees(config, show, "uri");
     pqpool_config_free(config);
     ck_assert_str_eq(exec_text(first, show), "conninfo");
@@ -190,14 +190,14 @@ START_TEST(a_password_needs_no_quoting_when_given_by_itself) {
     const char *role = test_role(password);
     pqpool_config *config = pqpool_config_new();
     pqpool_error err;
-    ASSERT_STATUS(pqpool_config_set(config, "conninfo", test_conninfo(), &err), PQPOOL_OK, err);
-    ASSERT_STATUS(pqpool_config_set(config, "user", role, &err), PQPOOL_OK, err);
-    ASSERT_STATUS(pqpool_config_set(config, "password", password, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_config_set(config, "conninfo", test_conninfo(), &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_config_set(config, "user", role, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_config_set(config, "password", password, &err), PQPOOL_OK, err);
     assert_server_sees(config, "SELECT current_user", role);
 
-    ASSERT_STATUS(pqpool_config_set(config, "password", "wrong", &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_config_set(config, "password", "wrong", &err), PQPOOL_OK, err);
     setenv("PQPOOL_PASSWORD", password, 1);
-    ASSERT_STATUS(pqpool_config_load_env(config, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_config_load_env(config, &err), PQPOOL_OK, err);
     assert_server_sees(config, "SELECT current_user", role);
     pqpool_config_free(config);
 }
@@ -224,7 +224,7 @@ Suite *test_suite(void) {
     TCase *tests = test_case(suite, "sources");
     tcase_add_test(tests, text_is_read_as_people_write_and_save_it);
     tcase_add_loop_test(tests, a_mistake_names_file_line_and_key_and_changes_nothing, 0,
-                        LENGTH(mistakes));
+                        COUNT_OF(mistakes));
     tcase_add_test(tests, files_that_are_not_options_are_explained);
     tcase_add_test(tests, the_environment_is_read_only_on_request);
     tcase_add_test(tests, later_sources_win_key_by_key);

@@ -32,7 +32,7 @@ static void on_reply(uv_poll_t *socket, int status, int events) {
         if (result == NULL) {
             uv_close((uv_handle_t *)socket, NULL);
             self->owner->in_flight--;
-            ck_assert_int_eq(pqpool_release(&self->lease), PQPOOL_OK);
+            ASSERT_OK(pqpool_release(&self->lease));
             return;
         }
         self->owner->answered += strtol(PQgetvalue(result, 0, 0), NULL, 10) == self->number;

@@ -43,7 +43,7 @@ START_TEST(each_way_that_a_body_ends_has_its_status) {
     create_notes();
     create_audited_orders();
     pqpool *pool = open_in_mode(_i, test_conninfo(), "");
-    for (int i = 0; i < LENGTH(outcomes); i++) {
+    for (int i = 0; i < COUNT_OF(outcomes); i++) {
         script body = outcomes[i].body;
         pqpool_error err = {0};
         const pqpool_status status = pqpool_transact(pool, NULL, run_script, &body, &err);
@@ -67,7 +67,7 @@ START_TEST(the_session_is_reset_after_commit_and_after_rollback) {
     create_audited_orders();
     pqpool *pool = open_in_mode(_i, test_conninfo(), "");
     const char *endings[] = {"SELECT 1", "SELECT 1 / 0", "INSERT INTO orders VALUES (-1)"};
-    for (int i = 0; i < LENGTH(endings); i++) {
+    for (int i = 0; i < COUNT_OF(endings); i++) {
         script body = {.sql = {"SELECT pg_advisory_lock(1); PREPARE mine AS SELECT 1;"
                                "SET app.tenant = 'left'; SET app.region = 'south';"
                                "CREATE TEMP TABLE mine (); LISTEN news; NOTIFY news;"
@@ -85,7 +85,7 @@ END_TEST
 static const char *seen_inside(pqpool *pool, const pqpool_transaction *options, const char *sql) {
     script body = {.sql = {sql}};
     pqpool_error err;
-    ASSERT_STATUS(pqpool_transact(pool, options, run_script, &body, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_transact(pool, options, run_script, &body, &err), PQPOOL_OK, err);
     return body.last_value;
 }
 
@@ -98,7 +98,7 @@ START_TEST(isolation_and_read_only_are_applied) {
     pqpool *pool = open_pool(test_conninfo(), "max_size=1 target_session_attrs=read-write "
                                               "session_sql=\"SET default_transaction_isolation ="
                                               " 'read uncommitted'\"");
-    for (int i = 0; i < 2 * LENGTH(levels); i++) {
+    for (int i = 0; i < 2 * COUNT_OF(levels); i++) {
         const pqpool_transaction options = {.isolation = i / 2,
                                             .read_only = i % 2,
                                             .settings = &(pqpool_setting){"app.tenant", "acme"},
@@ -108,9 +108,9 @@ START_TEST(isolation_and_read_only_are_applied) {
                          options.read_only ? "on" : "off");
     }
     pqpool_error err;
-    ASSERT_STATUS(pqpool_transact(pool, &(pqpool_transaction){.read_only = true}, run_script,
-                                  &(script){.sql = {WRITE}}, &err),
-                  PQPOOL_EQUERY, err);
+    ASSERT_GIVES(pqpool_transact(pool, &(pqpool_transaction){.read_only = true}, run_script,
+                                 &(script){.sql = {WRITE}}, &err),
+                 PQPOOL_EQUERY, err);
     ck_assert_str_eq(err.sqlstate, "25006");
     exec_ok(pool, WRITE);
     ck_assert_msg(stats_of(pool).closed == 0, "25006 was taken for a failover");
@@ -136,11 +136,11 @@ END_TEST
 
 START_TEST(many_settings_fit) {
     pqpool_setting settings[300];
-    for (int i = 0; i < LENGTH(settings); i++) {
+    for (int i = 0; i < COUNT_OF(settings); i++) {
         settings[i] = (pqpool_setting){format("app.key_%d", i), format("%d", i)};
     }
     pqpool *pool = open_pool(test_conninfo(), "");
-    const pqpool_transaction options = {.settings = settings, .nsettings = LENGTH(settings)};
+    const pqpool_transaction options = {.settings = settings, .nsettings = COUNT_OF(settings)};
     ck_assert_str_eq(seen_inside(pool, &options, "SHOW app.key_299"), "299");
     close_pool(pool);
 }
@@ -157,16 +157,16 @@ START_TEST(bad_options_keep_the_body_from_running) {
     pqpool *pool = open_in_mode(MODE_PLAIN, test_conninfo(), "");
     script body = {.sql = {"SELECT 1"}};
     pqpool_error err;
-    for (int i = 0; i < LENGTH(misuses); i++) {
+    for (int i = 0; i < COUNT_OF(misuses); i++) {
         const pqpool_status status = pqpool_transact(pool, &misuses[i], run_script, &body, &err);
         ck_assert_msg(status == PQPOOL_EMISUSE, "misuse %d: %s", i, pqpool_strerror(status));
     }
-    ASSERT_STATUS(pqpool_transact(NULL, NULL, run_script, &body, &err), PQPOOL_EMISUSE, err);
-    ASSERT_STATUS(pqpool_transact(pool, NULL, NULL, NULL, &err), PQPOOL_EMISUSE, err);
+    ASSERT_GIVES(pqpool_transact(NULL, NULL, run_script, &body, &err), PQPOOL_EMISUSE, err);
+    ASSERT_GIVES(pqpool_transact(pool, NULL, NULL, NULL, &err), PQPOOL_EMISUSE, err);
 
     const pqpool_transaction unknown = {.settings = &(pqpool_setting){"no_such_setting", "1"},
                                         .nsettings = 1};
-    ASSERT_STATUS(pqpool_transact(pool, &unknown, run_script, &body, &err), PQPOOL_EQUERY, err);
+    ASSERT_GIVES(pqpool_transact(pool, &unknown, run_script, &body, &err), PQPOOL_EQUERY, err);
     ASSERT_CONTAINS(err.message, "no_such_setting");
     ck_assert_int_eq(body.runs, 0);
     assert_session_is_fresh(pool, MODE_PLAIN);
@@ -188,11 +188,11 @@ static const struct {
 
 START_TEST(only_conflicts_are_retried_and_only_up_to_the_limit) {
     pqpool *pool = open_pool(test_conninfo(), "");
-    for (int i = 0; i < LENGTH(endless_failures); i++) {
+    for (int i = 0; i < COUNT_OF(endless_failures); i++) {
         script body = {.sql = {endless_failures[i].failure}, .gives_up = i % 2};
         const pqpool_transaction options = {.max_attempts = endless_failures[i].max_attempts};
         pqpool_error err;
-        ASSERT_STATUS(pqpool_transact(pool, &options, run_script, &body, &err), PQPOOL_EQUERY, err);
+        ASSERT_GIVES(pqpool_transact(pool, &options, run_script, &body, &err), PQPOOL_EQUERY, err);
         ck_assert_str_eq(err.sqlstate, endless_failures[i].sqlstate);
         ck_assert_int_eq(body.runs, endless_failures[i].runs);
     }
@@ -214,11 +214,11 @@ START_TEST(a_conflict_at_commit_is_retried_with_the_same_options) {
     script body = {.sql = {WRITE, "SELECT current_setting('app.tenant') || ' ' ||"
                                   " current_setting('transaction_isolation')"}};
     pqpool_error err = {.message = "untouched"};
-    ASSERT_STATUS(pqpool_transact(pool, &options, run_script, &body, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_transact(pool, &options, run_script, &body, &err), PQPOOL_OK, err);
     ck_assert_str_eq(err.message, "untouched");
     ck_assert_int_eq(body.runs, 3);
     ck_assert_str_eq(body.last_value, "acme repeatable read");
-    ck_assert_int_eq(note_count(), 1);
+    ck_assert_int_eq(rows_in("notes"), 1);
     close_pool(pool);
 }
 END_TEST

@@ -19,18 +19,18 @@ static void assert_adds_up(const pqpool_stats *stats) {
     ck_assert_uint_eq(stats->total, stats->created - stats->closed);
     ck_assert_uint_le(stats->active, stats->total);
     ck_assert_uint_le(stats->active + stats->idle, stats->total);
-    ck_assert_uint_eq(sum_of(stats->closed_by, LENGTH(stats->closed_by)), stats->closed);
+    ck_assert_uint_eq(sum_of(stats->closed_by, COUNT_OF(stats->closed_by)), stats->closed);
     ck_assert_uint_eq(stats->wait.count, stats->borrows);
     ck_assert_uint_eq(stats->connect.count, stats->created);
     ck_assert_uint_le(stats->hold.count, stats->borrows);
     const pqpool_histogram *histograms[] = {&stats->wait, &stats->hold, &stats->connect};
-    for (int i = 0; i < LENGTH(histograms); i++) {
+    for (int i = 0; i < COUNT_OF(histograms); i++) {
         ck_assert_uint_eq(sum_of(histograms[i]->buckets, PQPOOL_BUCKETS), histograms[i]->count);
     }
 }
 
 START_TEST(a_scripted_day_is_counted_exactly) {
-    pqpool *pool = create_pool(test_conninfo(), "max_size=2 min_idle=2 max_waiters=1", &quiet);
+    pqpool *pool = open_logged_pool(test_conninfo(), "max_size=2 min_idle=2 max_waiters=1");
     pqpool_lease held = borrow(pool);
     for (int i = 0; i < 1000; i++) {
         pqpool_lease empty = borrow(pool);
@@ -44,22 +44,22 @@ START_TEST(a_scripted_day_is_counted_exactly) {
     exec_fails(pool, "SELECT 1 / 0", "22012");
     pqpool_lease other = borrow(pool);
     pqpool_lease none;
-    ck_assert_int_eq(pqpool_acquire_timed(pool, 0, &none, NULL), PQPOOL_ETIMEOUT);
-    ck_assert_int_eq(pqpool_acquire_timed(pool, 5, &none, NULL), PQPOOL_ETIMEOUT);
+    ASSERT_STATUS(pqpool_acquire_timed(pool, 0, &none, NULL), PQPOOL_ETIMEOUT);
+    ASSERT_STATUS(pqpool_acquire_timed(pool, 5, &none, NULL), PQPOOL_ETIMEOUT);
     pqpool_loop *loop = pqpool_loop_open(pool, NULL);
-    ck_assert_int_eq(pqpool_loop_acquire(loop, PQPOOL_FOREVER, NULL, NULL, NULL), PQPOOL_OK);
-    ck_assert_int_eq(pqpool_acquire(pool, &none, NULL), PQPOOL_EQUEUE_FULL);
+    ASSERT_OK(pqpool_loop_acquire(loop, PQPOOL_FOREVER, NULL, NULL, NULL));
+    ASSERT_STATUS(pqpool_acquire(pool, &none, NULL), PQPOOL_EQUEUE_FULL);
     stats = stats_of(pool);
     ck_assert(stats.active == 2 && stats.idle == 0 && stats.waiting == 1);
     pqpool_loop_free(loop);
 
     run_sql(other.conn, "BEGIN");
     pqpool_lease stale = other;
-    ck_assert_int_eq(pqpool_release(&other), PQPOOL_EROLLEDBACK);
-    ck_assert_int_eq(pqpool_release(&stale), PQPOOL_EMISUSE);
+    ASSERT_STATUS(pqpool_release(&other), PQPOOL_EROLLEDBACK);
+    ASSERT_STATUS(pqpool_release(&stale), PQPOOL_EMISUSE);
     pqpool_release(&held);
-    ck_assert_int_eq(pqpool_close(pool, 20000), PQPOOL_OK);
-    ck_assert_int_eq(pqpool_acquire(pool, &none, NULL), PQPOOL_ECLOSED);
+    ASSERT_OK(pqpool_close(pool, LONG_WAIT_MS));
+    ASSERT_STATUS(pqpool_acquire(pool, &none, NULL), PQPOOL_ECLOSED);
 
     stats = stats_of(pool);
     assert_adds_up(&stats);
@@ -79,7 +79,7 @@ END_TEST
 static void provoke(pqpool *pool, pqpool_lease *lease, pqpool_close_reason reason) {
     switch (reason) {
     case PQPOOL_CLOSE_BROKEN:
-        terminate_backend(PQbackendPID(lease->conn));
+        kill_backend(PQbackendPID(lease->conn));
         break;
     case PQPOOL_CLOSE_UNFINISHED:
         ck_assert(PQsendQuery(lease->conn, "SELECT 1"));
@@ -92,7 +92,7 @@ static void provoke(pqpool *pool, pqpool_lease *lease, pqpool_close_reason reaso
         break;
     case PQPOOL_CLOSE_REVOKED:
         pqpool_set_deadline(lease, 1);
-        PQclear(PQexec(lease->conn, "SELECT pg_sleep(600)"));
+        PQclear(PQexec(lease->conn, ENDLESS_SQL));
         break;
     case PQPOOL_CLOSE_RECYCLED:
         pqpool_recycle(pool);
@@ -120,8 +120,8 @@ static const struct {
 };
 
 START_TEST(a_close_is_counted_once_under_its_reason) {
-    pqpool *pool = create_pool(test_conninfo(),
-                               format("max_size=1 min_idle=0 %s", closes[_i].options), &quiet);
+    pqpool *pool =
+        open_logged_pool(test_conninfo(), format("max_size=1 min_idle=0 %s", closes[_i].options));
     pqpool_lease lease = borrow(pool);
     provoke(pool, &lease, closes[_i].reason);
     WAIT_UNTIL(stats_of(pool).closed > 0);
@@ -144,7 +144,7 @@ START_TEST(connects_and_their_failures_match_the_wire) {
     proxy_refuse(link, false);
     WAIT_UNTIL(proxy_count(link).open == 1 && stats_of(pool).connecting == 1);
     proxy_stall(link, false);
-    ck_assert_int_eq(pqpool_wait_ready(pool, 20000, NULL), PQPOOL_OK);
+    ASSERT_OK(pqpool_wait_ready(pool, LONG_WAIT_MS, NULL));
     const pqpool_stats stats = stats_of(pool);
     ck_assert(!stats.unreachable && stats.connecting == 0 && stats.created == 1);
     ck_assert_uint_eq(stats.connect_failures, proxy_count(link).accepted - 1);
@@ -155,13 +155,12 @@ END_TEST
 
 START_TEST(a_leak_is_counted_once_and_each_validation_is_counted) {
     create_notes();
-    pqpool *pool = create_pool(test_conninfo(),
-                               "max_size=2 min_idle=2 leak_warning=20ms validation_interval=100ms"
-                               " validation_sql=\"SELECT nextval('runs')\"",
-                               &quiet);
+    pqpool *pool = open_logged_pool(
+        test_conninfo(), "max_size=2 min_idle=2 leak_warning=20ms validation_interval=100ms"
+                         " validation_sql=\"SELECT nextval('runs')\"");
     pqpool_lease leaked = borrow(pool);
     WAIT_UNTIL(stats_of(pool).leaks == 1 && run_count() >= 3);
-    ck_assert_int_eq(pqpool_set(pool, "leak_warning", "off", NULL), PQPOOL_OK);
+    ASSERT_OK(pqpool_set(pool, "leak_warning", "off", NULL));
     pqpool_lease other = borrow(pool);
     const pqpool_stats stats = stats_of(pool);
     ck_assert_uint_eq(stats.leaks, 1);
@@ -259,7 +258,7 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("stats");
     TCase *tests = test_case(suite, "stats");
     tcase_add_test(tests, a_scripted_day_is_counted_exactly);
-    tcase_add_loop_test(tests, a_close_is_counted_once_under_its_reason, 0, LENGTH(closes));
+    tcase_add_loop_test(tests, a_close_is_counted_once_under_its_reason, 0, COUNT_OF(closes));
     tcase_add_test(tests, connects_and_their_failures_match_the_wire);
     tcase_add_test(tests, a_leak_is_counted_once_and_each_validation_is_counted);
     tcase_add_test(tests, histograms_hold_the_real_durations);

@@ -44,7 +44,7 @@ static void make_history(pqpool *pool) {
 
 START_TEST(every_value_equals_its_stat) {
     pqpool *pool =
-        create_pool(test_conninfo(), "name=app max_size=5 min_idle=5 max_waiters=4", &quiet);
+        open_logged_pool(test_conninfo(), "name=app max_size=5 min_idle=5 max_waiters=4");
     make_history(pool);
     pqpool_lease held[] = {borrow(pool), borrow(pool)};
     pqpool_suspend(pool);
@@ -77,7 +77,7 @@ START_TEST(every_value_equals_its_stat) {
 #define CLOSES(reason, text)                                                                       \
     {"closes_total", ",reason=\"" text "\"", (reason) == PQPOOL_CLOSE_DISCARDED},
                     PQPOOL_CLOSE_REASONS(CLOSES)};
-    for (int i = 0; i < LENGTH(expected); i++) {
+    for (int i = 0; i < COUNT_OF(expected); i++) {
         const double value = value_of(metrics, expected[i].name, expected[i].labels);
         ck_assert_msg(value == expected[i].value, "%s%s is %g", expected[i].name,
                       expected[i].labels, value);
@@ -96,8 +96,8 @@ END_TEST
 static pqpool *open_named(const char *name) {
     pqpool_error err;
     pqpool_config *config = pqpool_config_new();
-    ASSERT_STATUS(pqpool_config_set(config, "name", name, &err), PQPOOL_OK, err);
-    ASSERT_STATUS(pqpool_config_set(config, "min_idle", "0", &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_config_set(config, "name", name, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_config_set(config, "min_idle", "0", &err), PQPOOL_OK, err);
     pqpool *pool = pqpool_create(config, &err);
     ck_assert_msg(pool != NULL, "%s", err.message);
     pqpool_config_free(config);
@@ -119,12 +119,12 @@ static const struct {
 };
 
 static const char *metrics_of_awkward_names(void) {
-    pqpool *pools[LENGTH(names)];
-    for (int i = 0; i < LENGTH(names); i++) {
+    pqpool *pools[COUNT_OF(names)];
+    for (int i = 0; i < COUNT_OF(names); i++) {
         pools[i] = open_named(names[i].name);
     }
-    const char *metrics = metrics_of(pools, LENGTH(names));
-    for (int i = 0; i < LENGTH(names); i++) {
+    const char *metrics = metrics_of(pools, COUNT_OF(names));
+    for (int i = 0; i < COUNT_OF(names); i++) {
         close_pool(pools[i]);
     }
     return metrics;
@@ -132,7 +132,7 @@ static const char *metrics_of_awkward_names(void) {
 
 START_TEST(any_name_stays_inside_its_label) {
     const char *metrics = metrics_of_awkward_names();
-    for (int i = 0; i < LENGTH(names); i++) {
+    for (int i = 0; i < COUNT_OF(names); i++) {
         if (names[i].label != NULL) {
             line_with(metrics, format("\npqpool_max_size{pool=\"%s\"} 10\n", names[i].label));
         }
@@ -162,7 +162,7 @@ START_TEST(names_that_would_give_the_same_label_are_refused) {
     ck_assert_int_eq(err.status, PQPOOL_EMISUSE);
     ck_assert_ptr_null(pqpool_metrics((pqpool *[]){pools[0], NULL}, 2, &err));
     ck_assert_int_eq(err.status, PQPOOL_EMISUSE);
-    for (int i = 0; i < LENGTH(pools); i++) {
+    for (int i = 0; i < COUNT_OF(pools); i++) {
         close_pool(pools[i]);
     }
 }

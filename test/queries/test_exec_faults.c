@@ -22,7 +22,7 @@ START_TEST(a_cut_link_never_doubles_a_write) {
                       "after %zu bytes: %s", reply_bytes, err.message);
         ck_assert((result != NULL) == (status == PQPOOL_OK));
         PQclear(result);
-        WAIT_UNTIL(note_count() >= calls);
+        WAIT_UNTIL(rows_in("notes") >= calls);
     }
     close_pool(pool);
     WAIT_UNTIL(backend_count() == 0);
@@ -36,14 +36,14 @@ START_TEST(a_statement_whose_backend_dies_is_not_repeated) {
     create_notes();
     pqpool *pool = open_in_mode(_i, test_conninfo(), "");
     pqpool_error err;
-    ASSERT_STATUS(pqpool_exec(pool,
-                              "DO $$ BEGIN INSERT INTO notes VALUES (1); COMMIT;"
-                              " PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(60);"
-                              " END $$",
-                              0, NULL, NULL, &err),
-                  PQPOOL_EUNCERTAIN, err);
+    ASSERT_GIVES(pqpool_exec(pool,
+                             "DO $$ BEGIN INSERT INTO notes VALUES (1); COMMIT;"
+                             " PERFORM pg_terminate_backend(pg_backend_pid()), pg_sleep(60);"
+                             " END $$",
+                             0, NULL, NULL, &err),
+                 PQPOOL_EUNCERTAIN, err);
     assert_session_is_fresh(pool, _i);
-    ck_assert_int_eq(note_count(), 1);
+    ck_assert_int_eq(rows_in("notes"), 1);
     close_pool(pool);
 }
 END_TEST
@@ -55,10 +55,10 @@ START_TEST(a_connection_that_died_while_idle_costs_no_error) {
         pqpool_lease lease = borrow(pool);
         const int pid = PQbackendPID(lease.conn);
         pqpool_release(&lease);
-        terminate_backend(pid);
+        kill_backend(pid);
         exec_ok(pool, "INSERT INTO notes VALUES (1)");
     }
-    ck_assert_int_eq(note_count(), 3);
+    ck_assert_int_eq(rows_in("notes"), 3);
     close_pool(pool);
 }
 END_TEST
@@ -66,7 +66,7 @@ END_TEST
 static bool kill_once(void *killed, PGconn *conn, const pqpool_connection_info *info) {
     (void)conn;
     if (!*(bool *)killed) {
-        terminate_backend(info->backend_pid);
+        kill_backend(info->backend_pid);
     }
     *(bool *)killed = true;
     return true;
@@ -79,7 +79,7 @@ START_TEST(a_statement_that_provably_did_not_run_goes_to_another_connection) {
     const pqpool_hooks hooks = {.context = &killed, .on_borrow = kill_once, .log = capture_log};
     pqpool *pool = create_in_mode(_i, test_conninfo(), "", &hooks);
     exec_ok(pool, "INSERT INTO notes VALUES (1)");
-    ck_assert_int_eq(note_count(), 1);
+    ck_assert_int_eq(rows_in("notes"), 1);
     ck_assert_uint_eq(stats_of(pool).created, 2);
     close_pool(pool);
 }
@@ -90,19 +90,34 @@ START_TEST(a_deadline_that_passes_first_sends_nothing) {
     pqpool *pool = open_pool(test_conninfo(), "max_size=1 acquire_timeout=10min");
     pqpool_query query = {.sql = "SELECT nextval('runs')", .timeout_ms = -1};
     pqpool_error err;
-    ASSERT_STATUS(pqpool_exec_query(pool, &query, NULL, &err), PQPOOL_ETIMEOUT, err);
+    ASSERT_GIVES(pqpool_exec_query(pool, &query, NULL, &err), PQPOOL_ETIMEOUT, err);
 
     pqpool_lease held = borrow(pool);
     query.timeout_ms = 30;
     const double start_ms = now_ms();
-    ASSERT_STATUS(pqpool_exec_query(pool, &query, NULL, &err), PQPOOL_ETIMEOUT, err);
+    ASSERT_GIVES(pqpool_exec_query(pool, &query, NULL, &err), PQPOOL_ETIMEOUT, err);
     ck_assert_double_ge(now_ms() - start_ms, 29);
-    ASSERT_STATUS(pqpool_set(pool, "acquire_timeout", "30ms", &err), PQPOOL_OK, err);
-    ASSERT_STATUS(pqpool_exec(pool, query.sql, 0, NULL, NULL, &err), PQPOOL_ETIMEOUT, err);
+    ASSERT_GIVES(pqpool_set(pool, "acquire_timeout", "30ms", &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_exec(pool, query.sql, 0, NULL, NULL, &err), PQPOOL_ETIMEOUT, err);
     pqpool_release(&held);
     ck_assert_int_eq(run_count(), 0);
     ck_assert_uint_eq(stats_of(pool).created, 1);
     close_pool(pool);
+}
+END_TEST
+
+/* The wait and the statement would each fit in the deadline alone. */
+START_TEST(one_deadline_covers_the_wait_and_the_statement) {
+    proxy *link = proxy_create(test_conninfo());
+    proxy_delay_connects(link, 300);
+    pqpool *pool = pqpool_open(proxy_conninfo(link), "min_idle=0", NULL);
+    const pqpool_query query = {.sql = "SELECT pg_sleep(0.6)", .timeout_ms = 650};
+    const pqpool_status status = pqpool_exec_query(pool, &query, NULL, NULL);
+    ck_assert_msg(status == PQPOOL_EUNCERTAIN ||
+                      (status == PQPOOL_ETIMEOUT && !stats_of(pool).borrows),
+                  "%s", pqpool_strerror(status));
+    close_pool(pool);
+    proxy_destroy(link);
 }
 END_TEST
 
@@ -118,11 +133,11 @@ START_TEST(a_deadline_stops_a_running_statement) {
                                 .timeout_ms = deadlines[_i].timeout_ms};
     pqpool_error err;
     PGresult *result = NULL;
-    ASSERT_STATUS(pqpool_exec_query(pool, &query, &result, &err), PQPOOL_EUNCERTAIN, err);
+    ASSERT_GIVES(pqpool_exec_query(pool, &query, &result, &err), PQPOOL_EUNCERTAIN, err);
     ASSERT_CONTAINS(err.message, "deadline");
     ck_assert_ptr_null(result);
     WAIT_UNTIL(sleeper_count() == 0);
-    ASSERT_STATUS(pqpool_set(pool, "lease_timeout", "off", &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_set(pool, "lease_timeout", "off", &err), PQPOOL_OK, err);
     ck_assert_str_eq(exec_text(pool, "SELECT count(*) FROM notes"), "0");
     close_pool(pool);
 }
@@ -132,7 +147,7 @@ START_TEST(a_deadline_holds_while_the_network_takes_no_more_bytes) {
     enum { SIZE = 16 * 1024 * 1024 };
     char *value = calloc(SIZE, 1);
     proxy *link = proxy_create(test_conninfo());
-    pqpool *pool = create_pool(proxy_conninfo(link), "max_size=1", &quiet);
+    pqpool *pool = open_logged_pool(proxy_conninfo(link), "max_size=1");
     proxy_stall(link, true);
     const pqpool_query query = {.sql = "SELECT length($1::bytea)",
                                 .nparams = 1,
@@ -155,10 +170,10 @@ START_TEST(a_deadline_replaces_lease_timeout_and_ends_with_its_call) {
     pqpool *pool = open_pool(test_conninfo(), "max_size=1 lease_timeout=20ms");
     pqpool_error err;
     pqpool_query query = {.sql = "SELECT pg_sleep(0.1)", .timeout_ms = PQPOOL_FOREVER};
-    ASSERT_STATUS(pqpool_exec_query(pool, &query, NULL, &err), PQPOOL_OK, err);
-    ASSERT_STATUS(pqpool_set(pool, "lease_timeout", "off", &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_exec_query(pool, &query, NULL, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_set(pool, "lease_timeout", "off", &err), PQPOOL_OK, err);
     query = (pqpool_query){.sql = "SELECT 1", .timeout_ms = 1000};
-    ASSERT_STATUS(pqpool_exec_query(pool, &query, NULL, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_exec_query(pool, &query, NULL, &err), PQPOOL_OK, err);
     exec_ok(pool, "SELECT pg_sleep(1.1)");
     close_pool(pool);
 }
@@ -168,19 +183,18 @@ static void sleep_or_close(void *context, int index) {
     pqpool *pool = context;
     pqpool_error err;
     if (index == 0) {
-        ASSERT_STATUS(pqpool_exec(pool, "SELECT pg_sleep(600)", 0, NULL, NULL, &err),
-                      PQPOOL_EUNCERTAIN, err);
+        ASSERT_GIVES(pqpool_exec(pool, ENDLESS_SQL, 0, NULL, NULL, &err), PQPOOL_EUNCERTAIN, err);
         return;
     }
     WAIT_UNTIL(sleeper_count() == 1);
     pqpool_lease lease;
-    ASSERT_STATUS(pqpool_acquire_timed(pool, 1, &lease, &err), PQPOOL_ETIMEOUT, err);
+    ASSERT_GIVES(pqpool_acquire_timed(pool, 1, &lease, &err), PQPOOL_ETIMEOUT, err);
     ASSERT_CONTAINS(err.message, "exec_faults.c:");
-    ck_assert_int_eq(pqpool_close(pool, 0), PQPOOL_ETIMEOUT);
+    ASSERT_STATUS(pqpool_close(pool, 0), PQPOOL_ETIMEOUT);
 }
 
 START_TEST(a_running_statement_is_named_as_a_holder_and_stopped_by_close) {
-    pqpool *pool = create_pool(test_conninfo(), "max_size=1", &quiet);
+    pqpool *pool = open_logged_pool(test_conninfo(), "max_size=1");
     run_threads(2, sleep_or_close, pool);
     WAIT_UNTIL(sleeper_count() == 0);
     pqpool_free(pool);
@@ -197,7 +211,8 @@ Suite *test_suite(void) {
                         ALL_MODES);
     TCase *time = test_case(suite, "deadlines");
     tcase_add_test(time, a_deadline_that_passes_first_sends_nothing);
-    tcase_add_loop_test(time, a_deadline_stops_a_running_statement, 0, LENGTH(deadlines));
+    tcase_add_test(time, one_deadline_covers_the_wait_and_the_statement);
+    tcase_add_loop_test(time, a_deadline_stops_a_running_statement, 0, COUNT_OF(deadlines));
     tcase_add_test(time, a_deadline_holds_while_the_network_takes_no_more_bytes);
     tcase_add_test(time, a_deadline_replaces_lease_timeout_and_ends_with_its_call);
     tcase_add_test(time, a_running_statement_is_named_as_a_holder_and_stopped_by_close);

@@ -10,9 +10,9 @@ START_TEST(an_unanswered_commit_is_never_retried) {
     proxy_cut_reply(link, "COMMIT", 0);
     script body = {.sql = {"INSERT INTO notes VALUES (1)"}};
     pqpool_error err;
-    ASSERT_STATUS(pqpool_transact(pool, NULL, run_script, &body, &err), PQPOOL_EUNCERTAIN, err);
+    ASSERT_GIVES(pqpool_transact(pool, NULL, run_script, &body, &err), PQPOOL_EUNCERTAIN, err);
     ck_assert_int_eq(body.runs, 1);
-    WAIT_UNTIL(note_count() == 1);
+    WAIT_UNTIL(rows_in("notes") == 1);
     assert_session_is_fresh(pool, _i);
     close_pool(pool);
     proxy_destroy(link);
@@ -22,11 +22,11 @@ END_TEST
 START_TEST(a_link_that_breaks_before_the_commit_commits_nothing) {
     create_notes();
     proxy *link = proxy_create(test_conninfo());
-    pqpool *pool = create_pool(proxy_conninfo(link), "max_size=1", &quiet);
+    pqpool *pool = open_logged_pool(proxy_conninfo(link), "max_size=1");
     proxy_cut_reply(link, "INSERT", 0);
     script body = {.sql = {"INSERT INTO notes VALUES (1)"}, .gives_up = _i};
     pqpool_error err;
-    ASSERT_STATUS(pqpool_transact(pool, NULL, run_script, &body, &err), PQPOOL_EUNAVAILABLE, err);
+    ASSERT_GIVES(pqpool_transact(pool, NULL, run_script, &body, &err), PQPOOL_EUNAVAILABLE, err);
     ck_assert_int_eq(body.runs, 1);
     ck_assert_str_eq(exec_text(pool, "SELECT count(*) FROM notes"), "0");
     close_pool(pool);
@@ -38,13 +38,13 @@ END_TEST
 START_TEST(a_link_that_breaks_at_begin_costs_no_error) {
     create_notes();
     proxy *link = proxy_create(test_conninfo());
-    pqpool *pool = create_pool(proxy_conninfo(link), "max_size=1", &quiet);
+    pqpool *pool = open_logged_pool(proxy_conninfo(link), "max_size=1");
     proxy_cut_reply(link, "BEGIN", 0);
     script body = {.sql = {"INSERT INTO notes VALUES (1)"}};
     pqpool_error err;
-    ASSERT_STATUS(pqpool_transact(pool, NULL, run_script, &body, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_transact(pool, NULL, run_script, &body, &err), PQPOOL_OK, err);
     ck_assert_int_eq(body.runs, 1);
-    ck_assert_int_eq(note_count(), 1);
+    ck_assert_int_eq(rows_in("notes"), 1);
     ck_assert_uint_eq(stats_of(pool).created, 2);
     close_pool(pool);
     proxy_destroy(link);
@@ -55,11 +55,11 @@ START_TEST(a_deadline_in_the_queue_keeps_the_body_from_running) {
     pqpool *pool = open_pool(test_conninfo(), "max_size=1 acquire_timeout=10min");
     script body = {.sql = {NULL}};
     pqpool_error err;
-    ASSERT_STATUS(
+    ASSERT_GIVES(
         pqpool_transact(pool, &(pqpool_transaction){.timeout_ms = -1}, run_script, &body, &err),
         PQPOOL_ETIMEOUT, err);
     pqpool_lease held = borrow(pool);
-    ASSERT_STATUS(
+    ASSERT_GIVES(
         pqpool_transact(pool, &(pqpool_transaction){.timeout_ms = 30}, run_script, &body, &err),
         PQPOOL_ETIMEOUT, err);
     ck_assert_int_eq(body.runs, 0);
@@ -71,7 +71,7 @@ END_TEST
 static const struct {
     const char *sql;
     pqpool_status status;
-} slow_parts[] = {{"SELECT pg_sleep(600)", PQPOOL_ETIMEOUT},
+} slow_parts[] = {{ENDLESS_SQL, PQPOOL_ETIMEOUT},
                   {"INSERT INTO slow_to_commit DEFAULT VALUES", PQPOOL_EUNCERTAIN}};
 
 START_TEST(a_deadline_stops_the_body_or_the_commit) {
@@ -81,10 +81,10 @@ START_TEST(a_deadline_stops_the_body_or_the_commit) {
                           " $$ BEGIN PERFORM pg_sleep(600); RETURN NULL; END $$;"
                           "CREATE CONSTRAINT TRIGGER late AFTER INSERT ON slow_to_commit"
                           " INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION linger()");
-    pqpool *pool = create_pool(test_conninfo(), "max_size=1", &quiet);
+    pqpool *pool = open_logged_pool(test_conninfo(), "max_size=1");
     script body = {.sql = {"INSERT INTO notes VALUES (1)", slow_parts[_i].sql}};
     pqpool_error err;
-    ASSERT_STATUS(
+    ASSERT_GIVES(
         pqpool_transact(pool, &(pqpool_transaction){.timeout_ms = 700}, run_script, &body, &err),
         slow_parts[_i].status, err);
     ck_assert_int_eq(body.runs, 1);
@@ -96,23 +96,23 @@ END_TEST
 
 static bool dawdle(PGconn *conn, void *pool) {
     run_sql(conn, "INSERT INTO notes VALUES (1)");
-    WAIT_UNTIL(stats_of(pool).closed_by[PQPOOL_CLOSE_REVOKED] == 1);
+    WAIT_UNTIL(closed_by(pool, PQPOOL_CLOSE_REVOKED) == 1);
     return true;
 }
 
 START_TEST(a_body_that_returns_late_is_not_committed) {
     create_notes();
-    pqpool *pool = create_pool(test_conninfo(), "max_size=1 lease_timeout=700ms", &quiet);
+    pqpool *pool = open_logged_pool(test_conninfo(), "max_size=1 lease_timeout=700ms");
     pqpool_error err;
-    ASSERT_STATUS(pqpool_transact(pool, NULL, dawdle, pool, &err), PQPOOL_ETIMEOUT, err);
+    ASSERT_GIVES(pqpool_transact(pool, NULL, dawdle, pool, &err), PQPOOL_ETIMEOUT, err);
     close_pool(pool);
     WAIT_UNTIL(backend_count() == 0);
-    ck_assert_int_eq(note_count(), 0);
+    ck_assert_int_eq(rows_in("notes"), 0);
 }
 END_TEST
 
 START_TEST(one_deadline_covers_all_attempts_and_they_back_off) {
-    pqpool *pool = create_pool(test_conninfo(), "max_size=1", &quiet);
+    pqpool *pool = open_logged_pool(test_conninfo(), "max_size=1");
     script body = {.sql = {RAISE("40001")}};
     const pqpool_transaction options = {.timeout_ms = 700, .max_attempts = INT_MAX};
     pqpool_error err;
@@ -133,7 +133,7 @@ Suite *test_suite(void) {
     tcase_add_test(links, a_link_that_breaks_at_begin_costs_no_error);
     TCase *time = test_case(suite, "deadlines");
     tcase_add_test(time, a_deadline_in_the_queue_keeps_the_body_from_running);
-    tcase_add_loop_test(time, a_deadline_stops_the_body_or_the_commit, 0, LENGTH(slow_parts));
+    tcase_add_loop_test(time, a_deadline_stops_the_body_or_the_commit, 0, COUNT_OF(slow_parts));
     tcase_add_test(time, a_body_that_returns_late_is_not_committed);
     tcase_add_test(time, one_deadline_covers_all_attempts_and_they_back_off);
     return suite;

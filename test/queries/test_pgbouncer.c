@@ -36,8 +36,8 @@ static void write_and_read(void *context, int index) {
 static long exercise(cluster *server, const bouncer *pooler, const char *options) {
     cluster_sql(server, "DROP TABLE IF EXISTS notes; CREATE TABLE notes (n int);"
                         "GRANT ALL ON notes TO PUBLIC");
-    shared_run run = {.pool = create_pool(bouncer_conninfo(pooler),
-                                          format("max_size=4 min_idle=4 %s", options), &quiet)};
+    shared_run run = {.pool = open_logged_pool(bouncer_conninfo(pooler),
+                                               format("max_size=4 min_idle=4 %s", options))};
     run_threads(THREADS, write_and_read, &run);
     ck_assert_msg(run.wrong == 0, "%d wrong answers with %s", run.wrong, options);
     ck_assert_str_eq(exec_text(run.pool, "SELECT count(*) FROM notes"),

@@ -7,22 +7,12 @@ enum { INT4_OID = 23, TEXT_OID = 25 };
 
 static const pool_mode cached_modes[] = {MODE_CACHED, MODE_EVERYTHING, MODE_NO_RESET_CACHED};
 
-static const char *on_lease(pqpool *pool, const char *sql) {
-    PQPOOL_SCOPED pqpool_lease lease = borrow(pool);
-    return query_text(lease.conn, sql);
-}
-
-static void run_on_lease(pqpool *pool, const char *sql) {
-    PQPOOL_SCOPED pqpool_lease lease = borrow(pool);
-    run_sql(lease.conn, sql);
-}
-
 /* The letters of the prepared "SELECT 'a'" statements, each with the times that it has run. */
 static const char *prepared_letters(pqpool *pool) {
-    return on_lease(pool,
-                    "SELECT string_agg(substr(statement, 9, 1) || generic_plans + custom_plans,"
-                    " ' ' ORDER BY statement)"
-                    " FROM pg_prepared_statements WHERE statement LIKE 'SELECT ''_'''");
+    return text_on_lease(
+        pool, "SELECT string_agg(substr(statement, 9, 1) || generic_plans + custom_plans,"
+              " ' ' ORDER BY statement)"
+              " FROM pg_prepared_statements WHERE statement LIKE 'SELECT ''_'''");
 }
 
 static void select_letters(pqpool *pool, const char *letters) {
@@ -40,9 +30,9 @@ START_TEST(by_default_each_statement_is_planned_afresh) {
     pqpool *pool = open_pool(test_conninfo(), "max_size=1 options=-csearch_path=front,public");
     const char *store = "INSERT INTO codes VALUES ($1)";
     const char *values[] = {"007"};
-    ck_assert_int_eq(pqpool_exec(pool, store, 1, values, NULL, NULL), PQPOOL_OK);
+    ASSERT_OK(pqpool_exec(pool, store, 1, values, NULL, NULL));
     run_sql(test_admin(), "ALTER TABLE codes ALTER code TYPE text");
-    ck_assert_int_eq(pqpool_exec(pool, store, 1, values, NULL, NULL), PQPOOL_OK);
+    ASSERT_OK(pqpool_exec(pool, store, 1, values, NULL, NULL));
     ck_assert_str_eq(exec_text(pool, "SELECT min(code) FROM codes"), "007");
 
     run_sql(test_admin(), "CREATE TABLE front.codes AS SELECT 'in front' AS code");
@@ -61,7 +51,9 @@ START_TEST(statements_survive_resets_and_failures) {
     select_letters(pool, "aba");
     run_on_lease(pool, "SET app.tenant = 'left'");
     select_letters(pool, "a");
-    run_on_lease(pool, "BEGIN");
+    pqpool_lease abandoned = borrow(pool);
+    run_sql(abandoned.conn, "BEGIN");
+    ASSERT_STATUS(pqpool_release(&abandoned), PQPOOL_EROLLEDBACK);
     exec_fails(pool, "SELECT 1 / 0", "22012");
     exec_fails(pool, "SELEC", "42601");
     select_letters(pool, "ab");
@@ -99,8 +91,8 @@ START_TEST(ten_thousand_statements_leave_at_most_the_caches_size) {
         wrong += pqpool_exec(pool, sql, 0, NULL, NULL, NULL) != (*flaw ? PQPOOL_EQUERY : PQPOOL_OK);
     }
     ck_assert_int_eq(wrong, 0);
-    ck_assert_str_eq(on_lease(pool, "SELECT count(*) FROM pg_prepared_statements"
-                                    " WHERE statement LIKE '%distinct%'"),
+    ck_assert_str_eq(text_on_lease(pool, "SELECT count(*) FROM pg_prepared_statements"
+                                         " WHERE statement LIKE '%distinct%'"),
                      "8");
     ck_assert_uint_eq(stats_of(pool).created, 1);
     close_pool(pool);
@@ -113,14 +105,14 @@ START_TEST(parameter_types_are_part_of_the_key) {
         const Oid *types;
         const char *echo;
     } calls[] = {{(const Oid[]){INT4_OID}, "7"}, {(const Oid[]){TEXT_OID}, "007"}, {NULL, "007"}};
-    for (int i = 0; i < 2 * LENGTH(calls); i++) {
+    for (int i = 0; i < 2 * COUNT_OF(calls); i++) {
         const pqpool_query query = {.sql = "SELECT $1",
                                     .nparams = 1,
                                     .values = (const char *[]){"007"},
-                                    .types = calls[i % LENGTH(calls)].types};
+                                    .types = calls[i % COUNT_OF(calls)].types};
         PGresult *result = NULL;
-        ck_assert_int_eq(pqpool_exec_query(pool, &query, &result, NULL), PQPOOL_OK);
-        ck_assert_str_eq(PQgetvalue(result, 0, 0), calls[i % LENGTH(calls)].echo);
+        ASSERT_OK(pqpool_exec_query(pool, &query, &result, NULL));
+        ck_assert_str_eq(PQgetvalue(result, 0, 0), calls[i % COUNT_OF(calls)].echo);
         PQclear(result);
     }
     exec_fails(pool, "SELECT $1", "08P01");
@@ -144,30 +136,44 @@ START_TEST(a_migration_does_not_fail_a_cached_statement) {
     create_notes();
     pqpool *pool = open_in_mode(cached_modes[_i], test_conninfo(), "");
     exec_fails(pool, statements[0], "42P01");
-    for (int step = 0; step < LENGTH(migrations); step++) {
+    for (int step = 0; step < COUNT_OF(migrations); step++) {
         run_sql(test_admin(), migrations[step].sql);
-        for (int i = 0; i < LENGTH(statements); i++) {
+        for (int i = 0; i < COUNT_OF(statements); i++) {
             pqpool_error err;
             PGresult *result = NULL;
-            ASSERT_STATUS(pqpool_exec(pool, statements[i], 0, NULL, &result, &err), PQPOOL_OK, err);
+            ASSERT_GIVES(pqpool_exec(pool, statements[i], 0, NULL, &result, &err), PQPOOL_OK, err);
             ck_assert_int_eq(PQnfields(result), migrations[step].columns);
             PQclear(result);
         }
     }
-    ck_assert_int_eq(run_count(), LENGTH(migrations));
+    ck_assert_int_eq(run_count(), COUNT_OF(migrations));
     exec_ok(pool, statements[0]);
     exec_ok(pool, statements[1]);
-    ck_assert_str_eq(on_lease(pool, "SELECT count(*) FROM pg_prepared_statements"
-                                    " WHERE statement LIKE '% items%'"),
+    ck_assert_str_eq(text_on_lease(pool, "SELECT count(*) FROM pg_prepared_statements"
+                                         " WHERE statement LIKE '% items%'"),
                      "2");
     ck_assert_uint_eq(stats_of(pool).created, 1);
     close_pool(pool);
 }
 END_TEST
 
+/* The parameter's type was fixed at the first call, and the server's error does not say so. */
+START_TEST(a_changed_parameter_type_fails_at_most_once) {
+    run_sql(test_admin(), "CREATE TABLE codes (code int)");
+    pqpool *pool = open_in_mode(cached_modes[_i], test_conninfo(), "");
+    const char *store = "INSERT INTO codes VALUES ($1)";
+    ASSERT_OK(pqpool_exec(pool, store, 1, (const char *[]){"7"}, NULL, NULL));
+    run_sql(test_admin(), "ALTER TABLE codes ALTER code TYPE text");
+    const bool first = pqpool_exec(pool, store, 1, (const char *[]){"a"}, NULL, NULL) == PQPOOL_OK;
+    ASSERT_OK(pqpool_exec(pool, store, 1, (const char *[]){"b"}, NULL, NULL));
+    ck_assert_int_eq(rows_in("codes"), 2 + first);
+    close_pool(pool);
+}
+END_TEST
+
 static const char *name_of_a(pqpool *pool) {
-    return on_lease(pool, "SELECT quote_ident(name) FROM pg_prepared_statements"
-                          " WHERE statement = 'SELECT ''a'''");
+    return text_on_lease(pool, "SELECT quote_ident(name) FROM pg_prepared_statements"
+                               " WHERE statement = 'SELECT ''a'''");
 }
 
 START_TEST(the_cache_heals_after_a_borrower_drops_statements) {
@@ -232,12 +238,12 @@ START_TEST(an_error_from_inside_the_statement_is_not_retried) {
                                  late_failures[_i].failure));
     pqpool *pool = open_in_mode(MODE_CACHED, test_conninfo(), "");
     pqpool_error err;
-    ASSERT_STATUS(pqpool_exec(pool, "CALL risky($1)", 1, (const char *[]){"f"}, NULL, &err),
-                  PQPOOL_OK, err);
-    ASSERT_STATUS(pqpool_exec(pool, "CALL risky($1)", 1, (const char *[]){"t"}, NULL, &err),
-                  PQPOOL_EQUERY, err);
+    ASSERT_GIVES(pqpool_exec(pool, "CALL risky($1)", 1, (const char *[]){"f"}, NULL, &err),
+                 PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_exec(pool, "CALL risky($1)", 1, (const char *[]){"t"}, NULL, &err),
+                 PQPOOL_EQUERY, err);
     ck_assert_str_eq(err.sqlstate, late_failures[_i].sqlstate);
-    ck_assert_int_eq(note_count(), 2);
+    ck_assert_int_eq(rows_in("notes"), 2);
     close_pool(pool);
 }
 END_TEST
@@ -256,7 +262,7 @@ END_TEST
 Suite *test_suite(void) {
     Suite *suite = suite_create("statement cache");
     TCase *tests = test_case(suite, "cache");
-    const int modes = LENGTH(cached_modes);
+    const int modes = COUNT_OF(cached_modes);
     tcase_add_test(tests, by_default_each_statement_is_planned_afresh);
     tcase_add_loop_test(tests, statements_survive_resets_and_failures, 0, modes);
     tcase_add_loop_test(tests, the_least_recently_used_statement_goes_first, 0, modes);
@@ -264,10 +270,11 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, ten_thousand_statements_leave_at_most_the_caches_size, 0, 2);
     tcase_add_test(tests, parameter_types_are_part_of_the_key);
     tcase_add_loop_test(tests, a_migration_does_not_fail_a_cached_statement, 0, modes);
+    tcase_add_loop_test(tests, a_changed_parameter_type_fails_at_most_once, 0, modes);
     tcase_add_loop_test(tests, the_cache_heals_after_a_borrower_drops_statements, 0, modes);
     tcase_add_test(tests, a_borrower_cannot_swap_a_cached_statement);
     tcase_add_loop_test(tests, an_error_from_inside_the_statement_is_not_retried, 0,
-                        LENGTH(late_failures));
+                        COUNT_OF(late_failures));
     tcase_add_test(tests, a_changed_search_path_replans);
     return suite;
 }

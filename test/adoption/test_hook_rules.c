@@ -124,7 +124,7 @@ START_TEST(each_hook_runs_on_its_thread_and_may_call_the_pool) {
     for (hook which = 0; which < HOOKS; which++) {
         WAIT_UNTIL(spy.calls[which] > 0);
     }
-    ck_assert_int_eq(pqpool_close(pool, 20000), PQPOOL_OK);
+    ASSERT_OK(pqpool_close(pool, LONG_WAIT_MS));
     ck_assert_int_eq(spy.calls[ON_BORROW], 3);
     ck_assert_int_eq(spy.calls[ON_RETURN], 1);
     ck_assert_int_eq(spy.calls[ON_CLOSE], stats_of(pool).created);
@@ -161,7 +161,7 @@ static void stir_or_carry_on(void *pool, int index) {
     const pqpool_stats before = stats_of(pool);
     const int validations = spy.calls[VALIDATE];
     exec_ok(pool, "SELECT 1");
-    const pqpool_query slow = {.sql = "SELECT pg_sleep(600)", .timeout_ms = 200};
+    const pqpool_query slow = {.sql = ENDLESS_SQL, .timeout_ms = 200};
     ck_assert_int_ne(pqpool_exec_query(pool, &slow, NULL, NULL), PQPOOL_OK);
     pqpool_lease lease = borrow(pool);
     pqpool_discard(&lease);

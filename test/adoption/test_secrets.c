@@ -51,7 +51,7 @@ static pqpool_status try_pool(pqpool_config *config, const char *input, pqpool_h
 static pqpool_config *config_for(const char *conninfo) {
     pqpool_error err;
     pqpool_config *config = pqpool_config_new();
-    ASSERT_STATUS(pqpool_config_set(config, "conninfo", conninfo, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_config_set(config, "conninfo", conninfo, &err), PQPOOL_OK, err);
     return config;
 }
 
@@ -71,7 +71,7 @@ static const char *const malformed_conninfos[] = {
 };
 
 START_TEST(a_malformed_conninfo_is_not_echoed) {
-    for (int i = 0; i < LENGTH(malformed_conninfos); i++) {
+    for (int i = 0; i < COUNT_OF(malformed_conninfos); i++) {
         pqpool_error err;
         ck_assert_ptr_null(pqpool_open(malformed_conninfos[i], "min_idle=0", &err));
         ck_assert_int_eq(err.status, PQPOOL_ECONFIG);
@@ -92,7 +92,7 @@ static const char *const misparsed_logins[] = {
 
 START_TEST(a_uri_with_an_unescaped_password_is_not_echoed) {
     proxy *link = proxy_create(test_conninfo());
-    for (int i = 0; i < 2 * LENGTH(misparsed_logins); i++) {
+    for (int i = 0; i < 2 * COUNT_OF(misparsed_logins); i++) {
         proxy_refuse(link, i % 2);
         const char *uri = format("postgres://%s@127.0.0.1/db?hostaddr=127.0.0.1&port=%d",
                                  misparsed_logins[i / 2], proxy_port(link));
@@ -136,10 +136,10 @@ START_TEST(malformed_options_are_not_echoed) {
     const char *text = malformed_options[_i];
     pqpool_config *config = pqpool_config_new();
     pqpool_error err;
-    ASSERT_STATUS(pqpool_config_parse(config, text, &err), PQPOOL_ECONFIG, err);
+    ASSERT_GIVES(pqpool_config_parse(config, text, &err), PQPOOL_ECONFIG, err);
     assert_no_secret(err.message, text);
-    ASSERT_STATUS(pqpool_config_load_file(config, file_holding(text, strlen(text)), &err),
-                  PQPOOL_ECONFIG, err);
+    ASSERT_GIVES(pqpool_config_load_file(config, file_holding(text, strlen(text)), &err),
+                 PQPOOL_ECONFIG, err);
     assert_no_secret(err.message, text);
     pqpool_config_free(config);
 }
@@ -149,14 +149,14 @@ START_TEST(a_misplaced_password_is_not_echoed) {
     pqpool_config *config = pqpool_config_new();
     pqpool_error err;
     setenv("PQPOOL_PASWORD", SECRET, 1);
-    ASSERT_STATUS(pqpool_config_load_env(config, &err), PQPOOL_ECONFIG, err);
+    ASSERT_GIVES(pqpool_config_load_env(config, &err), PQPOOL_ECONFIG, err);
     assert_no_secret(err.message, "a misspelt variable");
-    ASSERT_STATUS(pqpool_config_set(config, "password=" SECRET, "", &err), PQPOOL_ECONFIG, err);
+    ASSERT_GIVES(pqpool_config_set(config, "password=" SECRET, "", &err), PQPOOL_ECONFIG, err);
     assert_no_secret(err.message, "a pair as the key");
     pqpool_config_free(config);
 
     pqpool *pool = pqpool_open(NULL, "min_idle=0", NULL);
-    ASSERT_STATUS(pqpool_set(pool, "password", SECRET, &err), PQPOOL_ECONFIG, err);
+    ASSERT_GIVES(pqpool_set(pool, "password", SECRET, &err), PQPOOL_ECONFIG, err);
     assert_no_secret(err.message, "pqpool_set");
     close_pool(pool);
 }
@@ -199,7 +199,7 @@ Suite *test_suite(void) {
     TCase *tests = test_case(suite, "passwords");
     tcase_add_test(tests, a_malformed_conninfo_is_not_echoed);
     tcase_add_test(tests, a_uri_with_an_unescaped_password_is_not_echoed);
-    tcase_add_loop_test(tests, malformed_options_are_not_echoed, 0, LENGTH(malformed_options));
+    tcase_add_loop_test(tests, malformed_options_are_not_echoed, 0, COUNT_OF(malformed_options));
     tcase_add_test(tests, a_misplaced_password_is_not_echoed);
     tcase_add_test(tests, a_well_formed_password_is_never_shown);
     return suite;

@@ -11,9 +11,9 @@ enum { BYTEA_OID = 17, INT8_OID = 20, INT4_OID = 23 };
 static void check_text_parameters(pqpool *pool) {
     pqpool_error err = {.status = PQPOOL_ENOMEM, .message = "untouched"};
     PGresult *result = NULL;
-    ASSERT_STATUS(pqpool_exec(pool, "SELECT $1::text, $2::text, generate_series(1, $3::int)", 3,
-                              (const char *[]){"it's; -- \\ é", NULL, "3"}, &result, &err),
-                  PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_exec(pool, "SELECT $1::text, $2::text, generate_series(1, $3::int)", 3,
+                             (const char *[]){"it's; -- \\ é", NULL, "3"}, &result, &err),
+                 PQPOOL_OK, err);
     ck_assert_int_eq(PQntuples(result), 3);
     ck_assert_str_eq(PQgetvalue(result, 2, 0), "it's; -- \\ é");
     ck_assert(PQgetisnull(result, 2, 1));
@@ -34,7 +34,7 @@ static void check_binary_parameters(pqpool *pool) {
                                 .binary_result = true};
     pqpool_error err;
     PGresult *result = NULL;
-    ASSERT_STATUS(pqpool_exec_query(pool, &query, &result, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_exec_query(pool, &query, &result, &err), PQPOOL_OK, err);
     const uint32_t sum = htonl(42);
     ck_assert_mem_eq(PQgetvalue(result, 0, 0), &sum, sizeof sum);
     ck_assert_int_eq(PQgetlength(result, 0, 1), sizeof bytes);
@@ -43,21 +43,21 @@ static void check_binary_parameters(pqpool *pool) {
 }
 
 static void check_committed_write(pqpool *pool) {
-    const long before = note_count();
+    const long before = rows_in("notes");
     pqpool_error err;
     PGresult *result = NULL;
-    ASSERT_STATUS(pqpool_exec(pool, "INSERT INTO notes VALUES (1), (2)", 0, NULL, &result, &err),
-                  PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_exec(pool, "INSERT INTO notes VALUES (1), (2)", 0, NULL, &result, &err),
+                 PQPOOL_OK, err);
     ck_assert_str_eq(PQcmdStatus(result), "INSERT 0 2");
-    ck_assert_int_eq(note_count(), before + 2);
+    ck_assert_int_eq(rows_in("notes"), before + 2);
     PQclear(result);
 }
 
 static void check_error_fields(pqpool *pool) {
     pqpool_error err;
     PGresult *result = NULL;
-    ASSERT_STATUS(pqpool_exec(pool, "INSERT INTO keys VALUES (7), (7)", 0, NULL, &result, &err),
-                  PQPOOL_EQUERY, err);
+    ASSERT_GIVES(pqpool_exec(pool, "INSERT INTO keys VALUES (7), (7)", 0, NULL, &result, &err),
+                 PQPOOL_EQUERY, err);
     ck_assert_str_eq(err.sqlstate, "23505");
     ASSERT_CONTAINS(err.message, "keys_pkey");
     ck_assert_pstr_eq(PQresultErrorField(result, PG_DIAG_CONSTRAINT_NAME), "keys_pkey");
@@ -80,11 +80,11 @@ START_TEST(results_and_errors_reach_the_caller) {
         exec_fails(pool, "SELECT $1::int", "08P01");
         exec_fails(pool, "SELECT 1 / (3 - n) FROM generate_series(1, 5) AS n", "22012");
         exec_fails(pool, "DO $$ BEGIN RAISE E'two\\nlines %', repeat('x', 2000); END $$", "P0001");
-        ck_assert_int_eq(pqpool_exec(pool, "SELEC 1", 0, NULL, NULL, NULL), PQPOOL_EQUERY);
+        ASSERT_STATUS(pqpool_exec(pool, "SELEC 1", 0, NULL, NULL, NULL), PQPOOL_EQUERY);
         exec_ok(pool, "");
         exec_ok(pool, "-- only a comment");
     }
-    ck_assert_int_eq(note_count(), 4);
+    ck_assert_int_eq(rows_in("notes"), 4);
     assert_session_is_fresh(pool, _i);
     const pqpool_stats stats = stats_of(pool);
     ck_assert_uint_eq(stats.created, 1);
@@ -96,7 +96,7 @@ END_TEST
 START_TEST(a_result_outlives_its_pool) {
     pqpool *pool = open_pool(test_conninfo(), "");
     PGresult *result = NULL;
-    ck_assert_int_eq(pqpool_exec(pool, "SELECT 'kept'", 0, NULL, &result, NULL), PQPOOL_OK);
+    ASSERT_OK(pqpool_exec(pool, "SELECT 'kept'", 0, NULL, &result, NULL));
     close_pool(pool);
     PGresult *copy = PQcopyResult(result, PG_COPYRES_TUPLES | PG_COPYRES_EVENTS);
     PQclear(result);
@@ -116,8 +116,8 @@ START_TEST(large_values_go_both_ways) {
     pqpool *pool = open_in_mode(MODE_EVERYTHING, test_conninfo(), "");
     pqpool_error err;
     PGresult *result = NULL;
-    ASSERT_STATUS(pqpool_exec(pool, "SELECT $1::text", 1, (const char *[]){value}, &result, &err),
-                  PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_exec(pool, "SELECT $1::text", 1, (const char *[]){value}, &result, &err),
+                 PQPOOL_OK, err);
     ck_assert(strcmp(PQgetvalue(result, 0, 0), value) == 0);
     PQclear(result);
     free(value);
@@ -140,21 +140,21 @@ START_TEST(bad_arguments_are_refused_and_cost_no_connection) {
     pqpool *pool = open_in_mode(MODE_EVERYTHING, test_conninfo(), "");
     PGresult *stale = PQmakeEmptyPGresult(NULL, PGRES_COMMAND_OK);
     pqpool_error err;
-    for (int i = 0; i < LENGTH(queries); i++) {
+    for (int i = 0; i < COUNT_OF(queries); i++) {
         PGresult *result = stale;
         const pqpool_status status = pqpool_exec_query(pool, &queries[i], &result, &err);
         ck_assert_msg(status == PQPOOL_EMISUSE, "query %d: %s", i, pqpool_strerror(status));
         ck_assert_ptr_null(result);
     }
     PQclear(stale);
-    ASSERT_STATUS(pqpool_exec(NULL, "SELECT 1", 0, NULL, NULL, &err), PQPOOL_EMISUSE, err);
-    ASSERT_STATUS(pqpool_exec(pool, NULL, 0, NULL, NULL, &err), PQPOOL_EMISUSE, err);
-    ASSERT_STATUS(pqpool_exec_query(pool, NULL, NULL, &err), PQPOOL_EMISUSE, err);
+    ASSERT_GIVES(pqpool_exec(NULL, "SELECT 1", 0, NULL, NULL, &err), PQPOOL_EMISUSE, err);
+    ASSERT_GIVES(pqpool_exec(pool, NULL, 0, NULL, NULL, &err), PQPOOL_EMISUSE, err);
+    ASSERT_GIVES(pqpool_exec_query(pool, NULL, NULL, &err), PQPOOL_EMISUSE, err);
     assert_session_is_fresh(pool, MODE_EVERYTHING);
     ck_assert_uint_eq(stats_of(pool).created, 1);
 
-    ck_assert_int_eq(pqpool_close(pool, 5000), PQPOOL_OK);
-    ASSERT_STATUS(pqpool_exec(pool, "SELECT 1", 0, NULL, NULL, &err), PQPOOL_ECLOSED, err);
+    ASSERT_OK(pqpool_close(pool, 5000));
+    ASSERT_GIVES(pqpool_exec(pool, "SELECT 1", 0, NULL, NULL, &err), PQPOOL_ECLOSED, err);
     pqpool_free(pool);
 }
 END_TEST
@@ -163,9 +163,9 @@ START_TEST(fields_beyond_the_callers_struct_count_as_zero) {
     pqpool *pool = open_pool(test_conninfo(), "");
     const pqpool_query query = {.sql = "SELECT 1", .timeout_ms = -1};
     pqpool_error err;
-    ASSERT_STATUS(pqpool_exec_query_at(pool, &query, offsetof(pqpool_query, timeout_ms), NULL, &err,
-                                       PQPOOL_HERE),
-                  PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_exec_query_at(pool, &query, offsetof(pqpool_query, timeout_ms), NULL, &err,
+                                      PQPOOL_HERE),
+                 PQPOOL_OK, err);
     close_pool(pool);
 }
 END_TEST
@@ -174,27 +174,27 @@ START_TEST(declared_statements_run_by_name) {
     run_sql(test_admin(), "CREATE TABLE items AS SELECT 5::int8 AS id");
     pqpool *pool = open_in_mode(_i, test_conninfo(), "");
     pqpool_error err;
-    ASSERT_STATUS(pqpool_declare(pool, "Find \"it\"", "SELECT *, pg_typeof($1) FROM items", 1,
-                                 (const Oid[]){INT8_OID}, &err),
-                  PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_declare(pool, "Find \"it\"", "SELECT *, pg_typeof($1) FROM items", 1,
+                                (const Oid[]){INT8_OID}, &err),
+                 PQPOOL_OK, err);
     const pqpool_query find = {
         .name = "Find \"it\"", .nparams = 1, .values = (const char *[]){"5"}};
     for (int added = 0; added < 3; added++) {
         PGresult *result = NULL;
-        ASSERT_STATUS(pqpool_exec_query(pool, &find, &result, &err), PQPOOL_OK, err);
+        ASSERT_GIVES(pqpool_exec_query(pool, &find, &result, &err), PQPOOL_OK, err);
         ck_assert_int_eq(PQnfields(result), 2 + added);
         ck_assert_str_eq(PQgetvalue(result, 0, 1 + added), "bigint");
         PQclear(result);
         run_sql(test_admin(), format("ALTER TABLE items ADD added_%d int", added));
     }
 
-    ASSERT_STATUS(pqpool_declare(pool, "early", "TABLE later", 0, NULL, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_declare(pool, "early", "TABLE later", 0, NULL, &err), PQPOOL_OK, err);
     const pqpool_query early = {.name = "early"};
-    ASSERT_STATUS(pqpool_exec_query(pool, &early, NULL, &err), PQPOOL_EQUERY, err);
+    ASSERT_GIVES(pqpool_exec_query(pool, &early, NULL, &err), PQPOOL_EQUERY, err);
     ASSERT_CONTAINS(err.message, "later");
-    ASSERT_STATUS(pqpool_exec_query(pool, &find, NULL, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_exec_query(pool, &find, NULL, &err), PQPOOL_OK, err);
     run_sql(test_admin(), "CREATE TABLE later ()");
-    ASSERT_STATUS(pqpool_exec_query(pool, &early, NULL, &err), PQPOOL_OK, err);
+    ASSERT_GIVES(pqpool_exec_query(pool, &early, NULL, &err), PQPOOL_OK, err);
     close_pool(pool);
 }
 END_TEST

@@ -12,8 +12,8 @@ static const char *row_of(const char *dump, int pid) {
 START_TEST(each_connection_and_waiter_is_shown) {
     pqpool *pool = open_pool(test_conninfo(), "name=orders max_size=2 min_idle=2");
     pqpool_lease holder;
-    ck_assert_int_eq(pqpool_acquire_at(pool, &holder, NULL, "checkout.c:12"), PQPOOL_OK);
-    ck_assert_int_eq(pqpool_label(&holder, "POST /pay"), PQPOOL_OK);
+    ASSERT_OK(pqpool_acquire_at(pool, &holder, NULL, "checkout.c:12"));
+    ASSERT_OK(pqpool_label(&holder, "POST /pay"));
     const int held_pid = PQbackendPID(holder.conn);
     int idle_pid = 0;
     for (int i = 0; i < 777; i++) {
@@ -46,7 +46,7 @@ START_TEST(each_connection_and_waiter_is_shown) {
     pqpool_loop_free(loop);
     pqpool_release(&second);
     pqpool_release(&holder);
-    ck_assert_int_eq(pqpool_close(pool, 20000), PQPOOL_OK);
+    ASSERT_OK(pqpool_close(pool, LONG_WAIT_MS));
     ASSERT_CONTAINS(dump_of(pool), "closed");
     pqpool_free(pool);
 }
@@ -56,7 +56,7 @@ START_TEST(the_last_connect_error_is_shown) {
     pqpool_error err;
     pqpool *pool = pqpool_open(test_conninfo(), "dbname=no_such_database min_idle=0", &err);
     ASSERT_CONTAINS(line_with(dump_of(pool), "last connect error"), "none");
-    ASSERT_STATUS(pqpool_wait_ready(pool, 20000, &err), PQPOOL_EREJECTED, err);
+    ASSERT_GIVES(pqpool_wait_ready(pool, LONG_WAIT_MS, &err), PQPOOL_EREJECTED, err);
     ASSERT_CONTAINS(line_with(dump_of(pool), "last connect error"), "no_such_database");
     close_pool(pool);
 }
@@ -72,7 +72,7 @@ START_TEST(the_suggested_size_follows_the_load) {
     ck_assert_int_eq(suggested_size(pool), 1);
     /* Six in use all the time, so the mean since the pool opened climbs towards six. */
     long size = 0;
-    for (const double give_up_ms = now_ms() + 20000; size < BUSY && now_ms() < give_up_ms;) {
+    for (const double give_up_ms = now_ms() + LONG_WAIT_MS; size < BUSY && now_ms() < give_up_ms;) {
         pqpool_lease leases[BUSY];
         for (int i = 0; i < BUSY; i++) {
             leases[i] = borrow(pool);
@@ -95,7 +95,7 @@ START_TEST(the_suggested_size_counts_leases_that_are_still_out) {
     pqpool *pool = open_pool(test_conninfo(), "max_size=3 min_idle=3");
     pqpool_lease leases[] = {borrow(pool), borrow(pool), borrow(pool)};
     WAIT_UNTIL(suggested_size(pool) >= 3);
-    for (int i = 0; i < LENGTH(leases); i++) {
+    for (int i = 0; i < COUNT_OF(leases); i++) {
         pqpool_release(&leases[i]);
     }
     close_pool(pool);
@@ -130,7 +130,7 @@ START_TEST(names_and_labels_stay_text_in_dumps_errors_and_logs) {
     /* The 63 bytes that are kept end inside the last character. */
     pqpool_label(&leases[1], format("%062d池", 0));
     pqpool_error err;
-    ASSERT_STATUS(pqpool_acquire_timed(pool, 0, &(pqpool_lease){0}, &err), PQPOOL_ETIMEOUT, err);
+    ASSERT_GIVES(pqpool_acquire_timed(pool, 0, &(pqpool_lease){0}, &err), PQPOOL_ETIMEOUT, err);
     log_line = NULL;
     run_sql(leases[0].conn, "BEGIN");
     const char *dump = dump_of(pool);
@@ -138,7 +138,7 @@ START_TEST(names_and_labels_stay_text_in_dumps_errors_and_logs) {
     WAIT_UNTIL(log_line != NULL);
 
     const char *outputs[] = {dump, err.message, log_line};
-    for (int i = 0; i < LENGTH(outputs); i++) {
+    for (int i = 0; i < COUNT_OF(outputs); i++) {
         ASSERT_CONTAINS(outputs[i], "%s%n");
         assert_plain_text(outputs[i]);
     }
@@ -149,14 +149,14 @@ END_TEST
 
 START_TEST(a_silent_server_delays_no_report) {
     proxy *link = proxy_create(test_conninfo());
-    pqpool *pool = create_pool(proxy_conninfo(link), "validation_timeout=10min", &quiet);
+    pqpool *pool = open_logged_pool(proxy_conninfo(link), "validation_timeout=10min");
     pqpool_lease lease = borrow(pool);
     const int pid = PQbackendPID(lease.conn);
     run_sql(lease.conn, "SELECT 1");
     WAIT_UNTIL(stats_of(pool).idle == 1);
     proxy_stall(link, true);
     pqpool_release(&lease);
-    ck_assert_int_eq(pqpool_set(pool, "min_idle", "3", NULL), PQPOOL_OK);
+    ASSERT_OK(pqpool_set(pool, "min_idle", "3", NULL));
     WAIT_UNTIL(stats_of(pool).connecting > 0);
     const char *dump = dump_of(pool);
     ASSERT_CONTAINS(row_of(dump, pid), "resetting");
