@@ -201,7 +201,8 @@ typedef struct {
 
 /*
  * pqpool_exec_query(pool, &query, &result, &err) is pqpool_exec in full. A deadline that passes
- * before the statement is sent gives ETIMEOUT; after, the statement is cancelled: EUNCERTAIN.
+ * before the statement is sent gives ETIMEOUT; after, the statement is cancelled: EUNCERTAIN, or
+ * EQUERY with SQLSTATE 57014 if the server confirmed that first.
  */
 PQPOOL_API pqpool_status pqpool_exec_query_at(pqpool *pool, const pqpool_query *query,
                                               PGresult **result, pqpool_error *err,
@@ -240,7 +241,7 @@ typedef bool (*pqpool_transaction_body)(PGconn *conn, void *context);
  *   EROLLEDBACK   `body` returned false with no statement failed
  *   ETIMEOUT      the deadline passed before COMMIT was sent (EUNAVAILABLE: the link broke)
  *   EUNCERTAIN    COMMIT was sent and no answer came; never retried
- *   EMISUSE       `body` ended the transaction itself or left results unread
+ *   EMISUSE       `body` ran BEGIN, COMMIT or ROLLBACK, or left results unread; never retried
  */
 PQPOOL_API pqpool_status pqpool_transact_at(pqpool *pool, const pqpool_transaction *options,
                                             pqpool_transaction_body body, void *context,
@@ -428,7 +429,8 @@ typedef struct pqpool_login pqpool_login;
  * Every hook is optional, and may run on several threads at once. "Worker" is a pool thread that
  * serves this one call, so a slow hook holds up only its own connection. No lock is held: a hook
  * may call libpq on the connection it is given, and any pqpool function except those that borrow
- * from, wait for, close or free its own pool. No hook begins after pqpool_free has returned.
+ * from, wait for, close or free its own pool. After pqpool_free, `context` is needed only by a hook
+ * that was still running, and by on_notice.
  */
 typedef struct {
     void *context; /* the first argument of every hook */
@@ -449,12 +451,13 @@ typedef struct {
     /* Worker, before each validation. True closes the connection. */
     bool (*evict)(void *context, const pqpool_connection_info *info);
 
-    /* The borrower's thread, as the first part of the lease. False closes the connection, and the
-     * acquire goes on with another. */
+    /* The borrower's thread, as the first part of the lease. Its SQL is cut off at the acquire's
+     * deadline. False closes the connection, and the acquire goes on with another. */
     bool (*on_borrow)(void *context, PGconn *conn, const pqpool_connection_info *info);
 
     /* The releasing thread, before the reset, if the connection is reusable and outside a
-     * transaction. False closes it. pqpool_exec and pqpool_transact call it after their reset. */
+     * transaction. Its SQL is cut off at validation_timeout. False closes it. pqpool_exec and
+     * pqpool_transact call it after their reset. */
     bool (*on_return)(void *context, PGconn *conn, const pqpool_connection_info *info);
 
     /* Worker, once for each connection that the pool closes. `conn` may be broken, is NULL after a
@@ -463,7 +466,8 @@ typedef struct {
                      pqpool_close_reason reason);
 
     /* The borrower's thread: the libpq notice receiver that every lease starts with. libpq copies
-     * it into results, which can call it for as long as they live. */
+     * it into results, which can call it for as long as they live. A detached connection loses it.
+     */
     PQnoticeReceiver on_notice;
 
     /* The thread named in pqpool_event_kind. */

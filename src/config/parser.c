@@ -35,11 +35,13 @@ static void skip_blanks(parser *input) {
 }
 
 static void skip_to_key(parser *input) {
+    /* After an empty "password =", the next line may be the password. */
+    const bool value_may_follow = input->key[0] && !input->value[0];
     while (at_any(input, BLANKS NEWLINES "#")) {
         const char taken = take(input);
         if (taken == '#') {
             input->next += strcspn(input->next, NEWLINES);
-        } else if (taken == '\n') {
+        } else if (taken == '\n' && !value_may_follow) {
             input->secret_before[0] = '\0';
         }
     }

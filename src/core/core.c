@@ -1,11 +1,15 @@
 #include "core/core.h"
 
+#include "base/random.h"
 #include "core/deque.h"
 
 #include <string.h>
 
 /* One dead connection suggests others, but a stream of deaths must not become a stream of SQL. */
 #define RECHECK_SPACING (250 * MILLISECOND)
+
+#define FIRST_BACKOFF (25 * MILLISECOND)
+#define LONGEST_BACKOFF SECOND
 
 void core_init(core *state, const option_set *values, uint64_t seed) {
     memset(state, 0, sizeof *state);
@@ -82,11 +86,35 @@ void slot_mark_dead(core *state, slot *record, nanos now) {
     }
 }
 
-void slot_doom(core *state, slot *record, pqpool_close_reason reason, nanos now) {
-    if (record->counted && (reason == PQPOOL_CLOSE_BROKEN || reason == PQPOOL_CLOSE_VALIDATION ||
-                            reason == PQPOOL_CLOSE_RESET)) {
+nanos core_backoff(core *state, int failures) {
+    const nanos backoff = min_of(FIRST_BACKOFF << min_of(failures, 8), LONGEST_BACKOFF);
+    return backoff - random_below(&state->random, backoff / 4);
+}
+
+static void learn_from_death(core *state, const slot *record, pqpool_close_reason reason,
+                             nanos now) {
+    const bool faulty = reason == PQPOOL_CLOSE_BROKEN || reason == PQPOOL_CLOSE_VALIDATION ||
+                        reason == PQPOOL_CLOSE_RESET;
+    const bool stillborn = (faulty || reason == PQPOOL_CLOSE_HOOK) && record->uses == 0 &&
+                           now - record->born_at < SECOND;
+    if (stillborn && record->born_at > state->stillborn_at) {
+        state->stillborn =
+            core_has_stillborn(state, now) ? (int)min_of(state->stillborn + 1, 16) : 1;
+        state->stillborn_at = now;
+        state->stillborn_reason = reason;
+        state->next_attempt_at =
+            max_of(state->next_attempt_at, now + core_backoff(state, state->stillborn - 1));
+    }
+    /* Otherwise replacements that fail the recheck would ask for the next, for ever. */
+    if (faulty && !(stillborn && reason == PQPOOL_CLOSE_VALIDATION)) {
         state->recheck_at = max_of(now, state->rechecked_at + RECHECK_SPACING);
         core_sweep_by(state, state->recheck_at);
+    }
+}
+
+void slot_doom(core *state, slot *record, pqpool_close_reason reason, nanos now) {
+    if (record->counted) {
+        learn_from_death(state, record, reason, now);
     }
     if (reason == PQPOOL_CLOSE_RECYCLED) {
         state->owed++;

@@ -49,6 +49,10 @@ typedef struct {
     nanos connected_at;
     outage_state outage;
     host_memory hosts;
+    /* Connections that fail before their first use must not be replaced at full speed. */
+    int stillborn; /* rounds of them in a row */
+    nanos stillborn_at;
+    pqpool_close_reason stillborn_reason;
 
     nanos loop_deadline; /* no waiter from a loop expires before this */
     nanos recheck_at;
@@ -87,6 +91,13 @@ void slot_shelve(core *state, slot *record, nanos now);
 
 static inline void core_sweep_by(core *state, nanos when) {
     state->sweep_at = min_of(state->sweep_at, when);
+}
+
+/* The jittered pause after this many earlier failures in a row. */
+nanos core_backoff(core *state, int failures);
+
+static inline bool core_has_stillborn(const core *state, nanos now) {
+    return state->stillborn > 0 && now - state->stillborn_at < 5 * SECOND;
 }
 
 /* Asks for a look at whether to connect, if a connect could begin at all. */

@@ -7,9 +7,6 @@
 
 #include <string.h>
 
-#define FIRST_BACKOFF (25 * MILLISECOND)
-#define LONGEST_BACKOFF SECOND
-
 /* Bounds the threads that a hung resolver or credentials hook can collect. */
 enum { MOST_UNPLACED = 8 };
 
@@ -76,23 +73,20 @@ static bool note_outage(core *state, const attempt *connect, const pqpool_error 
     return true;
 }
 
-static nanos jittered(core *state, nanos backoff) {
-    return backoff - random_below(&state->random, backoff / 4);
-}
-
 void growth_stall(core *state, attempt *connect, nanos now) {
     if (connect->stalled) {
         return;
     }
     connect->stalled = true;
     state->next_attempt_at =
-        max_of(state->next_attempt_at, connect->started_at + jittered(state, LONGEST_BACKOFF));
+        max_of(state->next_attempt_at, connect->started_at + core_backoff(state, INT_MAX));
     core_consider_growth(state);
     pqpool_error cause;
     if (connect->phase == PHASE_IN_HOOK) {
         error_set(&cause, PQPOOL_EUNAVAILABLE, "the on_connect hook has not returned");
     } else if (!connect->host[0]) {
-        error_set(&cause, PQPOOL_EUNAVAILABLE, "the credentials hook has not returned");
+        error_set(&cause, PQPOOL_EUNAVAILABLE,
+                  "the connection parameters (credentials hook, service file) are slow to come");
     } else {
         hosts_note(&state->hosts, connect->host, HOST_SILENT, now);
         error_set(&cause, PQPOOL_EUNAVAILABLE, "%s: no answer from the %s", connect->host,
@@ -175,6 +169,7 @@ void growth_adopt(core *state, const attempt *connect, slot *record, nanos due_a
     record->idle_since = connect->heard_at;
     record->lifetime_permille = 1000 - random_below(&state->random, 201);
     record->retire_at = NEVER;
+    record->prepare_again_at = NEVER;
     record->reply_pending = false;
     record->due_at = due_at;
     record->uses = 0;
@@ -216,11 +211,11 @@ void growth_fail(core *state, attempt *connect, const pqpool_error *cause, bool 
     }
     outage_state *const outage = &state->outage;
     outage->definite = definite;
-    const nanos backoff = min_of(FIRST_BACKOFF << min_of(outage->failures, 8), LONGEST_BACKOFF);
-    outage->failures += outage->failures < INT_MAX;
     /* A silent attempt has spent its pause already. */
     const nanos paused_from = connect->stalled ? connect->started_at : now;
-    state->next_attempt_at = max_of(state->next_attempt_at, paused_from + jittered(state, backoff));
+    state->next_attempt_at =
+        max_of(state->next_attempt_at, paused_from + core_backoff(state, outage->failures));
+    outage->failures += outage->failures < INT_MAX;
     if (definite && state->live == 0 && !state->suspended) {
         lending_refuse_all(state, cause->status);
     }

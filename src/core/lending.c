@@ -25,7 +25,8 @@ static void time_out(core *state, waiter *caller) {
     pqpool_status status = PQPOOL_ETIMEOUT;
     if (!state->suspended && state->live == 0 && state->outage.ongoing) {
         status = state->outage.last.status;
-    } else if (!state->suspended && waited && (state->live == 0 || state->admission.taken == 0)) {
+    } else if (!state->suspended && waited && state->admission.taken < state->options->max_size &&
+               (state->live == 0 || state->admission.taken == 0)) {
         status = PQPOOL_EUNAVAILABLE;
     }
     state->counts.timeouts++;

@@ -41,6 +41,7 @@ typedef struct slot {
     _Atomic nanos lent_at;
     _Atomic(const char *) site;
     _Atomic uint64_t uses;
+    _Atomic nanos hook_due_at; /* while on_borrow or on_return runs, else 0 */
     /* Added to under the lock, and taken by whoever has the connection. */
     _Atomic unsigned errands;
 
@@ -53,6 +54,7 @@ typedef struct slot {
     nanos born_at;
     nanos idle_since;
     nanos validated_at;
+    nanos prepare_again_at;    /* a declared statement was waiting for a table lock */
     int64_t lifetime_permille; /* this connection's share of max_lifetime */
     nanos retire_at;
     pqpool_close_reason reason; /* why it closes, or will at `retire_at` */

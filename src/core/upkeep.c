@@ -6,7 +6,6 @@
 #include "core/parking.h"
 
 #define SHORTEST_TICK (5 * MILLISECOND)
-#define LONGEST_TICK SECOND
 #define RECYCLE_SPACING (20 * MILLISECOND)
 
 /* Soft limits are looked at once a tick, so that an idle pool wakes rarely whatever its size. */
@@ -101,6 +100,10 @@ static duty look_at_idle(core *state, slot *record, const sweep *round) {
             return DUTY_RUN_HOOKS;
         }
         upkeep_validated(state, record, now);
+    } else if (now >= record->prepare_again_at) {
+        record->prepare_again_at = NEVER;
+        record->errands |= ERRAND_PREPARE;
+        slot_tend(state, record, now);
     }
     return DUTY_NONE;
 }
@@ -114,7 +117,8 @@ static duty look_at_lease(core *state, slot *record, nanos now) {
     const nanos lent_at = slot_has_holder(record) ? record->lent_at : now;
     const nanos deadline =
         record->deadline ? record->deadline : after(lent_at, state->options->lease_timeout);
-    if (has_come(state, deadline, now)) {
+    const nanos hook_due_at = record->hook_due_at;
+    if (has_come(state, min_of(deadline, hook_due_at ? hook_due_at : NEVER), now)) {
         lending_revoke(state, record, PQPOOL_ETIMEOUT, now);
         return DUTY_REVOKE;
     }

@@ -4,6 +4,9 @@
 
 #include "core/core.h"
 
+/* A sweep comes at least this often, unasked. */
+#define LONGEST_TICK SECOND
+
 /* What the caller must do for a slot, outside the lock. */
 typedef enum {
     DUTY_NONE,

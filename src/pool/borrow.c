@@ -9,6 +9,7 @@
 
 /* Waiting for one reply here saves two thread switches. After this, take whichever comes first. */
 #define REPLY_PATIENCE MILLISECOND
+#define HOOK_GRACE (20 * MILLISECOND)
 
 pqpool_status borrow_request(pqpool *pool, waiter *caller, pqpool_error *err) {
     const pqpool_status status = maintenance_start(pool, err);
@@ -37,13 +38,18 @@ static chores_state check(connection *conn, const waiter *caller, bool always_po
     return state;
 }
 
-static bool passes_hook(connection *conn) {
-    const pqpool_hooks *const hooks = pool_hooks(conn->pool);
-    if (!hooks->on_borrow) {
+static bool passes_hook(connection *conn, const waiter *caller) {
+    const lease_hook hook = pool_hooks(conn->pool)->on_borrow;
+    if (!hook) {
         return true;
     }
-    const pqpool_connection_info info = connection_info(conn);
-    return hooks->on_borrow(hooks->context, conn->session.conn, &info);
+    const nanos now = clock_now();
+    lease_stamp(conn, caller->ticket, now, caller->site);
+    /* A caller that would not wait for a connection still waits for its own hook. */
+    const bool timed = caller->deadline > caller->arrived_at && !caller->from_loop;
+    return connection_passes(conn, hook,
+                             timed ? max_of(caller->deadline, now + HOOK_GRACE)
+                                   : now + conn->pool->config.options.validation_timeout);
 }
 
 bool borrow_deliver(pqpool *pool, waiter *caller, bool always_poll, pqpool_lease *lease) {
@@ -51,7 +57,7 @@ bool borrow_deliver(pqpool *pool, waiter *caller, bool always_poll, pqpool_lease
     const chores_state state = check(conn, caller, always_poll);
     const bool ready = state == CHORES_DONE && !conn->slot.errands && !pool->core.closed &&
                        !conn->session.lock_blocked;
-    if (ready && passes_hook(conn)) {
+    if (ready && passes_hook(conn, caller)) {
         const nanos now = clock_now();
         conn->session.marks |= MARK_TIMED;
         histogram_record(&conn->waits, now - caller->arrived_at);

@@ -4,13 +4,17 @@
 
 #include "pool/pool.h"
 
-/* Relaxed: `stamp` publishes these three, and a later lease's values would only look newer. */
-static inline void lease_begin(connection *conn, uint64_t ticket, nanos now, const char *site,
-                               pqpool_lease *lease) {
+/* Relaxed: `stamp` publishes the other two, and a later lease's values would only look newer. */
+static inline void lease_stamp(connection *conn, uint64_t ticket, nanos now, const char *site) {
     atomic_store_explicit(&conn->slot.lent_at, now, memory_order_relaxed);
     atomic_store_explicit(&conn->slot.site, site, memory_order_relaxed);
-    tally(&conn->slot.uses, 1);
     atomic_store_explicit(&conn->slot.stamp, ticket, memory_order_release);
+}
+
+static inline void lease_begin(connection *conn, uint64_t ticket, nanos now, const char *site,
+                               pqpool_lease *lease) {
+    lease_stamp(conn, ticket, now, site);
+    tally(&conn->slot.uses, 1);
     *lease = (pqpool_lease){conn->session.conn, conn, ticket};
 }
 

@@ -1,6 +1,7 @@
 #include "pool/connection.h"
 
 #include "core/control.h"
+#include "core/upkeep.h"
 #include "pool/interrupt.h"
 
 #include <stdlib.h>
@@ -61,11 +62,25 @@ pqpool_connection_info connection_info(const connection *conn) {
     };
 }
 
+bool connection_passes(connection *conn, lease_hook hook, nanos due_at) {
+    pqpool *const pool = conn->pool;
+    const pqpool_connection_info info = connection_info(conn);
+    conn->slot.hook_due_at = due_at;
+    if (due_at - clock_now() <= LONGEST_TICK) {
+        pool_lock(pool);
+        core_sweep_by(&pool->core, due_at);
+        pool_unlock(pool);
+    }
+    const bool approved = hook(pool->config.hooks.context, conn->session.conn, &info);
+    conn->slot.hook_due_at = 0;
+    return approved && state_of(&conn->slot) == SLOT_LENT;
+}
+
 void connection_report(connection *conn, nanos now) {
     session *const self = &conn->session;
     if (self->lock_blocked) {
         self->lock_blocked = false;
-        conn->slot.validated_at = now - conn->pool->config.options.validation_interval;
+        conn->slot.prepare_again_at = now + LONGEST_TICK / 2;
     }
     if (!self->failed) {
         return;

@@ -17,6 +17,11 @@ bool connection_watch(connection *conn, int operation, uint32_t events);
 /* For the thread that has the slot. */
 pqpool_connection_info connection_info(const connection *conn);
 
+typedef bool (*lease_hook)(void *context, PGconn *conn, const pqpool_connection_info *info);
+
+/* Runs a hook on a lent connection, which is revoked if the hook is still running at `due_at`. */
+bool connection_passes(connection *conn, lease_hook hook, nanos due_at);
+
 /* With the lock held: passes on what the session's last chores found. */
 void connection_report(connection *conn, nanos now);
 

@@ -191,6 +191,7 @@ static bool publish(dialer *self, connection *conn) {
     const bool recovered = pool->core.outage.ongoing && pool->core.live == 0;
     pool->login_refused = false;
     histogram_record(&pool->connects, took);
+    connection_report(conn, clock_now());
     growth_succeed(&pool->core, &self->attempt, &conn->slot, clock_now());
     pool_unlock(pool);
     if (recovered) {

@@ -1,6 +1,7 @@
 #include "pool/dial.h"
 
 #include "pool/fork.h"
+#include "session/chores.h"
 
 #include <netdb.h>
 #include <poll.h>
@@ -115,6 +116,11 @@ static bool await_socket(visit *trip, const PGconn *conn, short events) {
     return false;
 }
 
+static void on_login_message(void *argument, const PGresult *notice) {
+    const visit *const trip = argument;
+    log_server_message(&trip->dialer->job.pool->context.log, trip->stop->name, notice);
+}
+
 static PGconn *handshake(visit *trip, const char *address) {
     dialer *const self = trip->dialer;
     const nanos timeout =
@@ -122,6 +128,7 @@ static PGconn *handshake(visit *trip, const char *address) {
     self->deadline = clock_now() + timeout;
     trip->outcome = HOST_ANSWERED;
     PGconn *conn = NULL;
+    PQnoticeReceiver libpq_receiver = NULL;
     PostgresPollingStatusType step = PGRES_POLLING_WRITING;
     do {
         /* libpq and OpenSSL take global locks here, and may replace the socket. */
@@ -130,6 +137,7 @@ static PGconn *handshake(visit *trip, const char *address) {
             step = PQconnectPoll(conn);
         } else {
             conn = route_dial(&self->route, trip->stop, address);
+            libpq_receiver = PQsetNoticeReceiver(conn, on_login_message, trip);
         }
         note_progress(self, PHASE_DIALING, socket_identify(PQsocket(conn)));
         fork_allow();
@@ -140,6 +148,7 @@ static PGconn *handshake(visit *trip, const char *address) {
         }
         if (step == PGRES_POLLING_OK && !self->dismissed) {
             PQsetErrorVerbosity(conn, PQERRORS_DEFAULT);
+            PQsetNoticeReceiver(conn, libpq_receiver, NULL);
             return conn;
         }
     } while (!self->dismissed &&

@@ -48,7 +48,7 @@ static void append_counts(const core *state, pqpool_error *err) {
                  state->attempts.count, state->admission.waiters.count, state->options->max_size);
 }
 
-static void append_advice(const core *state, pqpool_status status, pqpool_error *err) {
+static void append_advice(const core *state, pqpool_status status, nanos now, pqpool_error *err) {
     if (state->suspended) {
         error_append(err, " The pool is suspended.");
     } else if (state->outage.ongoing || (state->live == 0 && state->outage.last.status == status)) {
@@ -57,6 +57,12 @@ static void append_advice(const core *state, pqpool_status status, pqpool_error 
     } else if (state->admission.taken >= state->options->max_size) {
         error_append(err, " Release leases sooner, or raise %s.",
                      status == PQPOOL_EQUEUE_FULL ? "max_size or max_waiters" : "max_size");
+    } else if (core_has_stillborn(state, now)) {
+        error_append(err, " New connections are %s before their first use.",
+                     state->stillborn_reason == PQPOOL_CLOSE_HOOK
+                         ? "rejected by the on_borrow or evict hook"
+                     : state->stillborn_reason == PQPOOL_CLOSE_VALIDATION ? "failing validation"
+                                                                          : "lost");
     } else {
         error_append(err, " The server has not yet answered a %s.",
                      state->live > state->admission.taken ? "reset or validation" : "connect");
@@ -92,6 +98,6 @@ void explain_failure(pqpool *pool, const waiter *caller, nanos now, pqpool_error
                      format_duration(now - caller->arrived_at).text);
     }
     append_counts(state, err);
-    append_advice(state, status, err);
+    append_advice(state, status, now, err);
     append_oldest_holders(pool, now, err);
 }

@@ -73,6 +73,7 @@ pqpool_status pqpool_close(pqpool *pool, int timeout_ms) {
     }
     const nanos now = clock_now();
     const nanos deadline = after(now, from_timeout_ms(timeout_ms));
+    pool_retain(pool);
     pool_lock(pool);
     control_close(&pool->core, now);
     loops_refuse_uncollected(pool, now);
@@ -82,6 +83,7 @@ pqpool_status pqpool_close(pqpool *pool, int timeout_ms) {
     const bool revoked = revoke_all(pool);
     pool_unlock(pool);
     futex_await_zero(&pool->threads, min_of(deadline, clock_now() + THREAD_GRACE));
+    pool_drop(pool);
     return revoked ? PQPOOL_ETIMEOUT : PQPOOL_OK;
 }
 

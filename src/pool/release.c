@@ -60,13 +60,13 @@ static verdict judge(session *self, lease_end how) {
 }
 
 static bool passes_hook(connection *conn) {
-    const pqpool_hooks *const hooks = pool_hooks(conn->pool);
-    if (!hooks->on_return || !session_is_quiet(&conn->session)) {
+    const lease_hook hook = pool_hooks(conn->pool)->on_return;
+    if (!hook || !session_is_quiet(&conn->session)) {
         return true;
     }
-    const pqpool_connection_info info = connection_info(conn);
-    const bool approved = hooks->on_return(hooks->context, conn->session.conn, &info);
-    return approved && session_inspect(&conn->session) <= LEFT_IN_TRANSACTION;
+    return connection_passes(conn, hook,
+                             clock_now() + conn->pool->config.options.validation_timeout) &&
+           session_inspect(&conn->session) <= LEFT_IN_TRANSACTION;
 }
 
 /* Sends the reset, unless the connection is about to close, which does as well. */
@@ -112,6 +112,9 @@ static pqpool_status return_under_lock(connection *conn, verdict *result) {
     } else {
         if (result->close) {
             slot_retire_at(record, result->detached ? -1 : 0, result->reason);
+        }
+        if (result->detached) {
+            conn->socket = (socket_id){0}; /* so that a forked child keeps it */
         }
         if (result->marks & MARK_BLOATED) {
             slot_retire_at(record, now + BLOAT_GRACE, PQPOOL_CLOSE_BLOATED);
@@ -179,7 +182,7 @@ __attribute__((noinline)) static pqpool_status end_lease(connection *conn, uint6
         connection_watch(conn, EPOLL_CTL_DEL, 0);
         result.detached = session_disown(self);
     } else if (result.close || state == SLOT_REVOKED) {
-        session_restore_modes(self); /* the borrower's hooks and trace file may soon be gone */
+        session_restore_hooks(self); /* the borrower's hooks and trace file may soon be gone */
     } else {
         tidy(conn, &result);
     }

@@ -10,7 +10,7 @@
 
 /* libpq shows nothing of a large query or COPY, but heavy leases give one away. */
 static bool carried_bulk(connection *conn) {
-    enum { HEAVY_LEASE_BYTES = 4096 };
+    enum { HEAVY_LEASE_BYTES = 64 * 1024 };
     const uint64_t uses = conn->slot.uses - conn->uses_seen;
     if (uses == 0) {
         return false;
@@ -18,7 +18,7 @@ static bool carried_bulk(connection *conn) {
     const uint64_t traffic = socket_traffic(conn->socket) - conn->traffic_seen;
     conn->uses_seen += uses;
     conn->traffic_seen += traffic;
-    return traffic > UINT64_C(4) * BLOAT_BYTES && traffic / uses > HEAVY_LEASE_BYTES;
+    return traffic > BLOAT_BYTES && traffic / uses > HEAVY_LEASE_BYTES;
 }
 
 static chores_state advance(connection *conn, unsigned errands, bool last_chance) {
@@ -68,13 +68,14 @@ static void run_hooks(job *task) {
     const pqpool_hooks *const hooks = pool_hooks(pool);
     const pqpool_connection_info info = connection_info(conn);
     const bool evicted = hooks->evict && hooks->evict(hooks->context, &info);
-    const bool valid =
-        evicted || !hooks->validate || hooks->validate(hooks->context, self->conn, &info);
+    const bool valid = evicted || !pool_hooks(pool)->validate ||
+                       hooks->validate(hooks->context, self->conn, &info);
     const bool reusable = valid && session_inspect(self) <= LEFT_IN_TRANSACTION;
-    session_restore_modes(self);
+    session_restore_hooks(self);
     self->needs_cancel = !reusable && session_inspect(self) != LEFT_QUIET;
-    if (reusable && reset_is_needed(self)) {
-        self->todo |= CHORE_RESET;
+    if (reusable) {
+        session_restore_modes(self);
+        self->todo |= reset_is_needed(self) ? CHORE_RESET : 0U;
     }
     self->marks = 0;
     pool_lock(pool);

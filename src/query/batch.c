@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "session/reset.h"
+#include "session/watch.h"
 
 #include <string.h>
 
@@ -27,6 +28,10 @@ void batch_add_commit(batch *work) {
     work->commit_step = batch_add(work, "COMMIT");
     for (const char *const *sql = reset_statements(work->session); *sql; sql++) {
         batch_add(work, *sql);
+    }
+    const char *step = session_resets(work->session) ? work->session->set_up_steps : NULL;
+    for (; step && *step; step += strlen(step) + 1) {
+        batch_add(work, step);
     }
 }
 
@@ -95,8 +100,16 @@ void batch_finish(const batch *work) {
     if (work->was_reset) {
         session *const self = work->session;
         self->marks = (self->marks & ~(unsigned)MARK_DIRTY) | MARK_WAS_RESET;
-        reset_succeeded(self, true);
+        reset_succeeded(self, !self->set_up_steps);
     }
+}
+
+bool batch_was_refused(const batch *work) {
+    /* These two say that the server itself does not know; proxies and sharded servers raise them.
+     */
+    const char *const sqlstate = result_field(work->error, PG_DIAG_SQLSTATE);
+    return !work->committed && is_statement_error(work->error) && strcmp(sqlstate, "08007") != 0 &&
+           strcmp(sqlstate, "40003") != 0;
 }
 
 void batch_explain(const batch *work, pqpool_status status, pqpool_error *err) {

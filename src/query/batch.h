@@ -38,6 +38,9 @@ void batch_run(batch *work);
 /* Takes note of the reset. The session's list of statements must be up to date by now. */
 void batch_finish(const batch *work);
 
+/* Whether the server answered with an error that leaves no doubt about the outcome. */
+bool batch_was_refused(const batch *work);
+
 /* What the server or libpq said of a batch that failed. */
 void batch_explain(const batch *work, pqpool_status status, pqpool_error *err);
 

@@ -138,7 +138,7 @@ static pqpool_status exec_on_lease(call *self, const request *wanted, PGresult *
     PGresult **outcome = &work.result;
     if (!work.committed || !work.result) {
         batch_explain(&work, PQPOOL_EQUERY, &self->cause);
-        const bool answered = !work.committed && is_statement_error(work.error);
+        const bool answered = batch_was_refused(&work);
         status = answered ? PQPOOL_EQUERY : call_lost(self, !provably_did_not_run(&work));
         outcome = answered ? &work.error : NULL;
     }

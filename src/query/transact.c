@@ -4,7 +4,6 @@
 #include "pool/lease.h"
 #include "query/batch.h"
 #include "query/call.h"
-#include "session/watch.h"
 
 #define FIRST_BACKOFF (2 * MILLISECOND)
 #define LONGEST_BACKOFF (250 * MILLISECOND)
@@ -21,7 +20,7 @@ typedef struct {
 
 static pqpool_status fail_batch(transaction *self, const batch *work, bool in_doubt) {
     batch_explain(work, PQPOOL_EQUERY, &self->call.cause);
-    return is_statement_error(work->error) ? PQPOOL_EQUERY : call_lost(&self->call, in_doubt);
+    return batch_was_refused(work) ? PQPOOL_EQUERY : call_lost(&self->call, in_doubt);
 }
 
 static pqpool_status begin(transaction *self, session *leased) {
@@ -77,21 +76,25 @@ static pqpool_status attempt_on_lease(transaction *self) {
     }
     self->body_ran = true;
     error_set(cause, PQPOOL_EQUERY, "a statement failed, and the transaction was rolled back");
+    leased->marks &= ~(unsigned)MARK_BOUNDARY;
     leased->error_sink = cause;
     const bool approved = self->body(leased->conn, self->context);
     leased->error_sink = NULL;
 
     const leftover left = session_inspect(leased);
-    if (left == LEFT_BROKEN) {
+    const bool meddled = leased->marks & (MARK_BOUNDARY | MARK_REPLACED);
+    if (left == LEFT_BROKEN && !meddled) {
         if (!cause->sqlstate[0]) {
             error_set(cause, PQPOOL_EUNAVAILABLE, "%s", PQerrorMessage(leased->conn));
         }
         return call_lost(&self->call, false);
     }
-    if (left != LEFT_IN_TRANSACTION || leased->marks & MARK_REPLACED) {
-        return error_set(cause, PQPOOL_EMISUSE, "the transaction's body %s",
-                         left == LEFT_UNFINISHED ? "left results unread"
-                                                 : "ended the transaction itself");
+    if (left != LEFT_IN_TRANSACTION || meddled) {
+        return error_set(
+            cause, PQPOOL_EMISUSE, "the transaction's body %s",
+            left == LEFT_UNFINISHED
+                ? "left results unread"
+                : "began or ended the transaction itself, so part of it may be committed");
     }
     if (!approved && PQtransactionStatus(leased->conn) == PQTRANS_INTRANS) {
         return error_set(cause, PQPOOL_EROLLEDBACK, "the transaction's body asked for a rollback");

@@ -94,9 +94,14 @@ static void write_sizing(FILE *stream, const pqpool *pool, const pqpool_stats *s
     const double window = (double)max_of(now - since->at, 1);
     const uint64_t borrows = stats->borrows - since->borrows;
     const uint64_t held_ns = stats->hold.sum_ns - since->held_ns;
-    const double in_use = (double)held_ns / window;
+    double in_use = (double)held_ns / window;
+    for (const slot *record = pool->core.slots; record; record = record->next_in_pool) {
+        if (slot_has_holder(record)) {
+            in_use += (double)(now - max_of(record->lent_at, since->at)) / window;
+        }
+    }
     fprintf(stream,
-            "last %s: %.1f borrows/s x %s mean hold = %.2f in use\n"
+            "last %s: %.1f borrows/s x %s mean hold, plus the leases still out = %.2f in use\n"
             "Little's law suggests max_size=%d or more, to stay under 80 %% in use\n",
             format_duration(now - since->at).text, (double)borrows * (double)SECOND / window,
             format_duration(borrows ? (nanos)(held_ns / borrows) : 0).text, in_use,

@@ -70,17 +70,21 @@ static void fail_as_broken(session *self) {
     lose_connection(self, "the connection was lost", "");
 }
 
-static void on_server_message(void *argument, const PGresult *notice) {
-    session *const self = argument;
+bool log_server_message(logger *log, const char *host, const PGresult *notice) {
     const char *const severity = result_field(notice, PG_DIAG_SEVERITY_NONLOCALIZED);
     const bool fatal = strcmp(severity, "FATAL") == 0 || strcmp(severity, "PANIC") == 0;
-    if (fatal) {
+    log_line(log, TOPIC_SERVER,
+             fatal || strcmp(severity, "WARNING") == 0 ? PQPOOL_LOG_WARNING : PQPOOL_LOG_INFO,
+             "%s says: %s: %s (SQLSTATE %s)", host, severity,
+             result_field(notice, PG_DIAG_MESSAGE_PRIMARY), result_field(notice, PG_DIAG_SQLSTATE));
+    return fatal;
+}
+
+static void on_server_message(void *argument, const PGresult *notice) {
+    session *const self = argument;
+    if (log_server_message(&self->context->log, self->host, notice)) {
         fail_as_broken(self);
     }
-    log_line(&self->context->log, TOPIC_SERVER,
-             fatal || strcmp(severity, "WARNING") == 0 ? PQPOOL_LOG_WARNING : PQPOOL_LOG_INFO,
-             "%s says: %s: %s (SQLSTATE %s)", self->host, severity,
-             result_field(notice, PG_DIAG_MESSAGE_PRIMARY), result_field(notice, PG_DIAG_SQLSTATE));
 }
 
 static void take_over(session *self) {
@@ -211,6 +215,8 @@ static void see_result(session *self, const PGresult *result) {
         prepare_see_result(self, result);
     } else if (self->current == CHORE_RESET) {
         reset_see_result(self, result);
+    } else if (self->current == CHORE_SET_UP) {
+        self->set_up_results++;
     } else if (self->current == CHORE_CHECK_ROLE && PQntuples(result) == 1) {
         see_role(self, result);
     } else if (self->current == CHORE_IDENTIFY && self->pooler == POOLER_AUTO &&
@@ -225,6 +231,8 @@ static void finish_chore(session *self) {
         fail_chore(self, PQPOOL_ECONFIG, "it leaves a transaction open", "");
     } else if (self->current == CHORE_RESET) {
         reset_succeeded(self, false);
+    } else if (self->current == CHORE_SET_UP) {
+        reset_split_set_up(self);
     }
     self->current = CHORE_NONE;
 }

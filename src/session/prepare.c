@@ -36,10 +36,13 @@ send_outcome prepare_send(session *self) {
     }
     /* Parsing waits for table locks; all those waits together must not make the chore late. */
     const nanos patience =
-        min_of(options_of(self)->validation_timeout, SECOND) / 2 / self->syncs_due;
+        self->retrying ? 0
+                       : min_of(options_of(self)->validation_timeout, SECOND) / 2 / self->syncs_due;
     char limit[64];
     snprintf(limit, sizeof limit, "%" PRId64 "ms", max_of(patience / MILLISECOND, 1));
     const char *const values[] = {limit};
+    self->retrying = false;
+    self->literal_style = reset_literal_style(self);
 
     PGconn *const conn = self->conn;
     bool sent = PQenterPipelineMode(conn);
@@ -65,6 +68,7 @@ void prepare_see_result(session *self, const PGresult *result) {
         break;
     case PGRES_FATAL_ERROR:
         self->lock_blocked |= strcmp(result_field(result, PG_DIAG_SQLSTATE), "55P03") == 0;
+        self->retrying |= self->lock_blocked;
         log_line(&self->context->log, TOPIC_DECLARE, PQPOOL_LOG_WARNING,
                  "declared statement \"%s\" cannot be prepared on %s: %s (SQLSTATE %s)",
                  current->name, self->host, result_field(result, PG_DIAG_MESSAGE_PRIMARY),

@@ -36,20 +36,30 @@ static bool has_set_up(const session *self) {
     return self->restore_sql || options_of(self)->session_sql;
 }
 
-/* A query string is decoded, parsed and begun under these settings, before any of it has run. */
-static uint64_t dialect_of(const session *self) {
-    static const char *const SETTINGS[] = {"client_encoding", "standard_conforming_strings",
-                                           "default_transaction_read_only"};
+static uint64_t hash_reported(const session *self, const char *const *names) {
     uint64_t hash = 0;
-    for (size_t i = 0; i < COUNT_OF(SETTINGS); i++) {
-        hash = hash * 31 + hash_text(or_empty(PQparameterStatus(self->conn, SETTINGS[i])));
+    for (; *names; names++) {
+        hash = hash * 31 + hash_text(or_empty(PQparameterStatus(self->conn, *names)));
     }
     return hash;
 }
 
+/* A query string is decoded, parsed and begun under these settings, before any of it has run. */
+static uint64_t dialect_of(const session *self) {
+    static const char *const NAMES[] = {"client_encoding", "standard_conforming_strings",
+                                        "default_transaction_read_only", NULL};
+    return hash_reported(self, NAMES);
+}
+
+uint64_t reset_literal_style(const session *self) {
+    static const char *const NAMES[] = {"TimeZone", "DateStyle", "IntervalStyle", NULL};
+    return hash_reported(self, NAMES);
+}
+
 static void choose_to_keep(session *self) {
     if (session_resets(self)) {
-        self->wipe = self->wipe || !session_has_prepared(self, &self->context->declared.audit);
+        self->wipe = self->wipe || !session_has_prepared(self, &self->context->declared.audit) ||
+                     reset_literal_style(self) != self->literal_style;
     } else {
         /* The borrowers' own statements are theirs to keep, unless the pool's need mending. */
         self->wipe = self->wipe && statements_kept(self) > 0;
@@ -91,14 +101,40 @@ send_outcome reset_send(session *self) {
                    ? SEND_DONE
                    : SEND_FAILED;
     }
-    const bool set_up_now = has_set_up(self) && dialect_of(self) == self->login_dialect;
+    const bool set_up_now = self->set_up_results > 0 && dialect_of(self) == self->login_dialect;
     self->todo = set_up_now ? self->todo & ~(unsigned)CHORE_SET_UP : self->todo | CHORE_SET_UP;
     return send_joined(self, rollback, self->wipe ? WIPING_STEPS(JOINED) : KEEPING_STEPS(JOINED),
                        set_up_now);
 }
 
 send_outcome reset_send_set_up(session *self) {
+    self->set_up_results = 0;
     return has_set_up(self) ? send_joined(self, "", "", true) : SEND_NOTHING;
+}
+
+/* A pipeline takes one statement at a time. If cutting at each ';' gives as many pieces as the
+ * server found statements, none of them was inside a quote or a comment. */
+void reset_split_set_up(session *self) {
+    char *steps = NULL;
+    if (self->set_up_steps || asprintf(&steps, "%s%s;;", or_empty(self->restore_sql),
+                                       or_empty(options_of(self)->session_sql)) < 0) {
+        return;
+    }
+    int pieces = 0;
+    char *end = steps;
+    for (char *rest = steps, *piece; (piece = strsep(&rest, ";"));) {
+        if (piece[strspn(piece, " \t\r\n")]) {
+            const size_t size = strlen(piece) + 1;
+            end = (char *)memmove(end, piece, size) + size;
+            pieces++;
+        }
+    }
+    *end = '\0';
+    if (pieces == self->set_up_results) {
+        self->set_up_steps = steps;
+    } else {
+        free(steps);
+    }
 }
 
 const char *const *reset_statements(session *self) {

@@ -21,6 +21,12 @@ void reset_see_result(session *self, const PGresult *result);
 /* Plans the chores that must follow. `set_up_too`: the set-up was not sent with the reset. */
 void reset_succeeded(session *self, bool set_up_too);
 
+/* After the set-up has run alone, with `set_up_results` results: tries to find its statements. */
+void reset_split_set_up(session *self);
+
+/* A statement that the server parses again takes its literals' meaning from these settings. */
+uint64_t reset_literal_style(const session *self);
+
 /* Notes how the session stands at login. False when out of memory. */
 bool reset_remember_login(session *self);
 

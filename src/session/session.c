@@ -3,6 +3,7 @@
 #include "session/watch.h"
 
 #include <stdlib.h>
+#include <sys/socket.h>
 
 static void read_modes(session *self) {
     PGconn *const conn = self->conn;
@@ -17,8 +18,8 @@ bool session_open(session *self, session_context *context, PGconn *conn, const c
     const pqpool_hooks *const hooks = &context->config->hooks;
     *self = (session){.conn = conn, .context = context, .host = host, .role = role};
     self->pooler = (int)context->config->options.pooler;
-    self->modes.receiver =
-        hooks->on_notice ? hooks->on_notice : PQsetNoticeReceiver(conn, NULL, NULL);
+    self->modes.libpq_receiver = PQsetNoticeReceiver(conn, NULL, NULL);
+    self->modes.receiver = hooks->on_notice ? hooks->on_notice : self->modes.libpq_receiver;
     self->modes.receiver_context = hooks->on_notice ? hooks->context : NULL;
     self->modes.processor = PQsetNoticeProcessor(conn, NULL, NULL);
     read_modes(self);
@@ -35,18 +36,27 @@ bool session_adopt_modes(session *self) {
 PGconn *session_disown(session *self) {
     PGconn *const conn = self->conn;
     watch_stop(self);
+    if (PQsetNoticeReceiver(conn, NULL, NULL) == self->modes.receiver) {
+        PQsetNoticeReceiver(conn, self->modes.libpq_receiver, NULL);
+    }
     self->conn = NULL;
     return conn;
 }
 
 void session_close(session *self) {
+    /* What a borrower left unsent must neither block us nor reach the server: it may be a COMMIT.
+     */
+    if (self->driver != DRIVER_CHORES && session_inspect(self) == LEFT_UNFINISHED) {
+        shutdown(PQsocket(self->conn), SHUT_RDWR);
+    }
     PGconn *const conn = session_disown(self);
     /* In blocking mode, PQfinish would wait for room to say goodbye. */
     PQsetnonblocking(conn, 1);
     PQfinish(conn);
     cache_clear(&self->cache);
     free(self->restore_sql);
-    self->restore_sql = NULL;
+    free(self->set_up_steps);
+    self->restore_sql = self->set_up_steps = NULL;
 }
 
 leftover session_inspect(const session *self) {

@@ -29,7 +29,8 @@ typedef enum {
     MARK_READ_ONLY = 1 << 5,   /* a write was refused as read-only */
     MARK_BLOATED = 1 << 6,     /* libpq's buffers grew, and they never shrink */
     MARK_SET_SESSION = 1 << 7, /* SET, LISTEN or PREPARE */
-    MARK_WAS_RESET = 1 << 8,   /* by a batch, within the lease */
+    MARK_BOUNDARY = 1 << 8,    /* began or committed a transaction */
+    MARK_WAS_RESET = 1 << 9,   /* by a batch, within the lease */
 } session_mark;
 
 enum { BLOAT_BYTES = 1 << 20 };
@@ -62,6 +63,7 @@ typedef struct {
     PGVerbosity verbosity;
     PGContextVisibility visibility;
     int nonblocking;
+    PQnoticeReceiver libpq_receiver; /* for a connection that leaves the pool */
 } client_modes;
 
 struct session {
@@ -78,6 +80,9 @@ struct session {
     server_role role;
     bool reported_read_only;
     uint64_t login_dialect;
+    uint64_t literal_style; /* under which the kept statements were prepared */
+    int set_up_results;
+    char *set_up_steps; /* the set-up as single statements, each ending in a NUL; or NULL */
 
     unsigned todo;
     chore current;
@@ -94,6 +99,7 @@ struct session {
     const statement *preparing;
     int syncs_due;
     bool lock_blocked; /* a declared statement waits for a table lock, so try again soon */
+    bool retrying;     /* and then wait for no lock, since borrowers may be waiting for us */
 };
 
 /* Takes `conn` over, even when it returns false for lack of memory. */
@@ -133,14 +139,19 @@ static inline bool session_is_quiet(const session *self) {
 }
 
 /* Setting each is as cheap as asking, and a hook's argument cannot be asked for at all. */
-static inline void session_restore_modes(const session *self) {
+static inline void session_restore_hooks(const session *self) {
     PGconn *const conn = self->conn;
     PQuntrace(conn);
     PQsetNoticeReceiver(conn, self->modes.receiver, self->modes.receiver_context);
     PQsetNoticeProcessor(conn, self->modes.processor, NULL);
     PQsetErrorVerbosity(conn, self->modes.verbosity);
     PQsetErrorContextVisibility(conn, self->modes.visibility);
-    PQsetnonblocking(conn, self->modes.nonblocking);
+}
+
+/* Only with nothing unsent, as changing the blocking mode flushes. */
+static inline void session_restore_modes(const session *self) {
+    session_restore_hooks(self);
+    PQsetnonblocking(self->conn, self->modes.nonblocking);
 }
 
 typedef enum {

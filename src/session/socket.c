@@ -76,6 +76,5 @@ bool socket_is_black_holed(socket_id socket) {
 }
 
 uint64_t socket_traffic(socket_id socket) {
-    const struct tcp_info info = tcp_info_of(socket);
-    return info.tcpi_bytes_acked + info.tcpi_bytes_received;
+    return tcp_info_of(socket).tcpi_bytes_acked;
 }

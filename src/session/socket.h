@@ -25,7 +25,7 @@ void socket_cut(socket_id socket);
 /* Whether sent data has gone unanswered for as long as keepalives would allow silence. */
 bool socket_is_black_holed(socket_id socket);
 
-/* Bytes carried in both directions; 0 unless it is TCP. */
+/* Bytes sent; 0 unless it is TCP. */
 uint64_t socket_traffic(socket_id socket);
 
 #endif

@@ -39,8 +39,20 @@ static void see_error(session *self, const PGresult *result) {
 }
 
 static void see_command(session *self, const char *tag) {
-    if (strcmp(tag, "SET") == 0 || strcmp(tag, "LISTEN") == 0 || strcmp(tag, "PREPARE") == 0) {
-        self->marks |= MARK_SET_SESSION;
+    static const struct {
+        const char *tag;
+        session_mark mark;
+    } TELLING[] = {
+        {"SET", MARK_SET_SESSION},
+        {"LISTEN", MARK_SET_SESSION},
+        {"PREPARE", MARK_SET_SESSION},
+        {"BEGIN", MARK_BOUNDARY},
+        {"START TRANSACTION", MARK_BOUNDARY},
+        {"COMMIT", MARK_BOUNDARY},
+        {"PREPARE TRANSACTION", MARK_BOUNDARY},
+    };
+    for (size_t i = 0; i < COUNT_OF(TELLING); i++) {
+        self->marks |= strcmp(tag, TELLING[i].tag) == 0 ? TELLING[i].mark : 0;
     }
     /* No tag is PQprepare, which the audit cannot tell from the pool's own. */
     if ((!*tag && session_resets(self)) || strcmp(tag, "DISCARD ALL") == 0 ||
