@@ -54,7 +54,9 @@ START_TEST(a_connect_outlives_its_waiter) {
     proxy_stall(link, true);
     pqpool *pool = pqpool_open(proxy_conninfo(link), "min_idle=0", NULL);
     pqpool_lease lease;
-    ASSERT_STATUS(pqpool_acquire_timed(pool, 30, &lease, NULL), PQPOOL_EUNAVAILABLE);
+    do {
+        ASSERT_STATUS(pqpool_acquire_timed(pool, 30, &lease, NULL), PQPOOL_EUNAVAILABLE);
+    } while (stats_of(pool).connecting == 0);
     proxy_stall(link, false);
     WAIT_UNTIL(stats_of(pool).idle == 1);
     ck_assert_int_eq(proxy_count(link).accepted, 1);

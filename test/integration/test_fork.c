@@ -75,6 +75,13 @@ static void finish_the_lease(void) {
     release_then_close();
 }
 
+static void reconnect_the_lease_after_free(void) {
+    pqpool_free(inherited);
+    PQreset(held.conn);
+    run_sql(held.conn, "SET app.mark = 'child'");
+    pqpool_release(&held);
+}
+
 static void borrow_afresh(void) {
     const pqpool_stats stats = stats_of(inherited);
     REQUIRE(stats.active == 0 && stats.waiting == 0, "the child counts the parent's callers");
@@ -153,6 +160,7 @@ START_TEST(a_child_gets_connections_of_its_own) {
     set_the_scene(test_conninfo());
     join_child(start_child(use_then_close));
     join_child(start_child(fork_again));
+    join_child(start_child(reconnect_the_lease_after_free));
     assert_parent_is_unharmed();
 }
 END_TEST

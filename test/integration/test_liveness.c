@@ -5,6 +5,8 @@
 #include <poll.h>
 #include <unistd.h>
 
+enum { CHECK_WINDOW_MS = 4 };
+
 START_TEST(a_borrow_sends_nothing) {
     proxy *link = proxy_create(test_conninfo());
     pqpool *pool = open_pool(proxy_conninfo(link), "max_size=1 check_window=0ms");
@@ -19,7 +21,7 @@ START_TEST(a_borrow_sends_nothing) {
 END_TEST
 
 START_TEST(killed_idle_backends_are_never_lent) {
-    enum { SIZE = 4, CHECK_WINDOW_MS = 4 };
+    enum { SIZE = 4 };
     static const char *const last_use[] = {NULL, "SELECT 1", NULL};
     pqpool *pool = open_logged_pool(test_conninfo(), "max_size=4 min_idle=0");
     pqpool_lease leases[SIZE];
@@ -60,6 +62,28 @@ START_TEST(a_close_that_has_just_arrived_is_seen_at_borrow) {
         ck_assert_int_ne(next_backend(pool), pid);
         close(watch.fd);
     }
+    close_pool(pool);
+}
+END_TEST
+
+START_TEST(a_backend_that_died_under_an_unused_lease_is_not_lent_again) {
+    pqpool *pool = open_logged_pool(test_conninfo(), "max_size=1");
+    fill_pool(pool, 1);
+    pqpool_lease lease = borrow(pool);
+    const int pid = PQbackendPID(lease.conn);
+    kill_backend(pid);
+    pause_ms(CHECK_WINDOW_MS + 1);
+    ASSERT_OK(pqpool_release(&lease));
+    ck_assert_int_ne(next_backend(pool), pid);
+    close_pool(pool);
+}
+END_TEST
+
+START_TEST(one_dead_connection_has_the_others_checked) {
+    pqpool *pool =
+        open_logged_pool(test_conninfo(), "min_idle=3 max_size=3 validation_interval=1h");
+    kill_backend(next_backend(pool));
+    WAIT_UNTIL(stats_of(pool).validations >= 2);
     close_pool(pool);
 }
 END_TEST
@@ -164,6 +188,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_borrow_sends_nothing);
     tcase_add_test(tests, killed_idle_backends_are_never_lent);
     tcase_add_test(tests, a_close_that_has_just_arrived_is_seen_at_borrow);
+    tcase_add_test(tests, a_backend_that_died_under_an_unused_lease_is_not_lent_again);
+    tcase_add_test(tests, one_dead_connection_has_the_others_checked);
     tcase_add_test(tests, a_dead_spare_is_replaced_without_a_borrow);
     tcase_add_test(tests, a_readable_socket_alone_does_not_cost_the_connection);
     tcase_add_test(tests, the_validator_runs_on_idle_connections_only);

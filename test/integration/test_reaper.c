@@ -1,4 +1,4 @@
-/* Retiring connections: idle_timeout, max_lifetime and max_uses. */
+/* Retiring connections: idle_timeout, max_lifetime, max_uses and grown buffers. */
 #include "actors.h"
 
 enum { BURST = 10 };
@@ -156,6 +156,22 @@ START_TEST(max_uses_counts_every_lease) {
 }
 END_TEST
 
+START_TEST(a_connection_with_grown_buffers_is_not_kept) {
+    pqpool *pool = open_pool(test_conninfo(), "max_size=2");
+    pqpool_lease leases[2];
+    borrow_many(pool, leases, 2);
+    const int many_rows = PQbackendPID(leases[0].conn);
+    const int one_huge_row = PQbackendPID(leases[1].conn);
+    run_sql(leases[0].conn, "SELECT repeat('x', 1000) FROM generate_series(1, 4000)");
+    run_sql(leases[1].conn, "SELECT repeat('x', 4000000)");
+    release_many(leases, 2);
+    WAIT_UNTIL(closed_by(pool, PQPOOL_CLOSE_BLOATED) > 0);
+    WAIT_UNTIL(!backend_exists(one_huge_row));
+    ck_assert_int_eq(next_backend(pool), many_rows);
+    close_pool(pool);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("reaper");
     TCase *tests = test_case(suite, "reaper");
@@ -166,5 +182,6 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, max_lifetime_waits_for_the_borrower, 0, 2);
     tcase_add_loop_test(tests, max_lifetime_reaches_a_connection_that_is_never_at_rest, 0, 2);
     tcase_add_test(tests, max_uses_counts_every_lease);
+    tcase_add_test(tests, a_connection_with_grown_buffers_is_not_kept);
     return suite;
 }

@@ -110,6 +110,35 @@ START_TEST(nothing_is_left_after_an_ordinary_close) {
 }
 END_TEST
 
+static atomic_int marked_threads;
+static pthread_key_t thread_exit_key;
+
+static void end_slowly(void *unused) {
+    (void)unused;
+    pause_ms(20);
+    marked_threads--;
+}
+
+static void mark_worker(void *context, const pqpool_event *event) {
+    (void)context;
+    const bool on_worker =
+        event->kind == PQPOOL_EVENT_CONNECTED || event->kind == PQPOOL_EVENT_CLOSED;
+    if (on_worker && pthread_getspecific(thread_exit_key) == NULL) {
+        marked_threads++;
+        pthread_setspecific(thread_exit_key, &thread_exit_key);
+    }
+}
+
+/* OpenSSL cleans up in such destructors, which must not run beside its exit handler. */
+START_TEST(threads_have_run_their_destructors_when_free_returns) {
+    pthread_key_create(&thread_exit_key, end_slowly);
+    pqpool *pool =
+        create_pool(test_conninfo(), "min_idle=3", &(pqpool_hooks){.observe = mark_worker});
+    close_pool(pool);
+    ck_assert_int_eq(marked_threads, 0);
+}
+END_TEST
+
 START_TEST(a_silent_network_holds_up_nothing_but_cancels) {
     proxy *link = proxy_create(test_conninfo());
     const footprint before = footprint_without_a_pool(proxy_conninfo(link));
@@ -238,6 +267,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, close_revokes_what_is_still_out);
     tcase_add_test(tests, leases_may_be_released_after_free);
     tcase_add_test(tests, nothing_is_left_after_an_ordinary_close);
+    tcase_add_test(tests, threads_have_run_their_destructors_when_free_returns);
     tcase_add_test(tests, a_silent_network_holds_up_nothing_but_cancels);
     tcase_add_test(tests, close_ends_a_silent_connect_and_the_wait_for_it);
     tcase_add_test(tests, free_wakes_waiters_that_are_already_inside);

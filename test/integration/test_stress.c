@@ -91,7 +91,7 @@ START_TEST(no_connection_has_two_borrowers_and_max_size_holds) {
         create_pool(proxy_conninfo(link), format("max_size=%d %s", POOL_SIZE, stress_options[_i]),
                     &(pqpool_hooks){.on_connect = add_guest_book});
     crew_start(pool, THREADS, LONG_MAX, erratic_turn);
-    while (served < 20000 || timed_out == 0) {
+    while (served < 20000 / TIME_SCALE || timed_out == 0 || discarded == 0) {
         const pqpool_stats stats = stats_of(pool);
         ck_assert_uint_le(stats.total + stats.connecting, POOL_SIZE);
         ck_assert_uint_le(stats.active + stats.idle, stats.total);
@@ -101,7 +101,6 @@ START_TEST(no_connection_has_two_borrowers_and_max_size_holds) {
 
     WAIT_UNTIL(closed_by(pool, PQPOOL_CLOSE_DISCARDED) == (uint64_t)discarded);
     const pqpool_stats stats = stats_of(pool);
-    ck_assert_int_gt(discarded, 0);
     ck_assert_uint_eq(stats.borrows, served);
     ck_assert_uint_eq(stats.timeouts, timed_out);
     ck_assert_uint_eq(stats.active + stats.waiting, 0);
@@ -125,7 +124,7 @@ static void turn_in_step(pqpool *pool) {
 }
 
 START_TEST(no_wake_up_is_lost) {
-    enum { RIVALS = 3, ROUNDS = 5000 };
+    enum { RIVALS = 3, ROUNDS = 5000 / TIME_SCALE };
     pqpool *pool = open_pool(test_conninfo(), "max_size=1");
     pthread_barrier_init(&round_start, NULL, RIVALS);
     crew_run(pool, RIVALS, ROUNDS, turn_in_step);
@@ -173,7 +172,7 @@ static void tenant_turn(pqpool *pool) {
 
 static long tenant_borrows(void) {
     const char *wanted = getenv("PQPOOL_TEST_BORROWS");
-    return wanted != NULL ? strtol(wanted, NULL, 10) : 3000;
+    return wanted != NULL ? strtol(wanted, NULL, 10) : 3000 / TIME_SCALE;
 }
 
 /* The second run declares a statement, which changes how the pool resets. */

@@ -3,6 +3,7 @@
 #include "proxy.h"
 
 #include <fcntl.h>
+#include <libpq/libpq-fs.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -34,6 +35,11 @@ static void final_null_unread(PGconn *conn) {
 static void single_rows_unread(PGconn *conn) {
     ck_assert(PQsendQuery(conn, "SELECT generate_series(1, 1e9::int)") && PQsetSingleRowMode(conn));
     PQclear(PQgetResult(conn));
+}
+
+static void large_object_open(PGconn *conn) {
+    run_sql(conn, "BEGIN; " WRITE_SQL);
+    ck_assert_int_ge(lo_open(conn, lo_create(conn, InvalidOid), INV_WRITE), 0);
 }
 
 static void copy_in(PGconn *conn) {
@@ -108,6 +114,7 @@ static const struct {
     WORK(open_transaction, PQPOOL_EROLLEDBACK),
     WORK(failed_transaction, PQPOOL_EROLLEDBACK),
     WORK(chained_transaction, PQPOOL_EROLLEDBACK),
+    WORK(large_object_open, PQPOOL_EROLLEDBACK),
     WORK(running_statement, PQPOOL_EUNCERTAIN),
     WORK(final_null_unread, PQPOOL_EUNCERTAIN),
     WORK(single_rows_unread, PQPOOL_EUNCERTAIN),

@@ -2,6 +2,8 @@
 #include "actors.h"
 #include "proxy.h"
 
+#include <stdlib.h>
+
 enum { QUEUE_LENGTH = 12 };
 
 /* Passes a pool's one connection down the queue, checking that each waiter is the next to get it.
@@ -165,10 +167,13 @@ START_TEST(a_timeout_names_the_wait_the_counts_and_the_oldest_holders) {
     pqpool_error err;
     const double start_ms = now_ms();
     ASSERT_STATUS(pqpool_acquire(pool, &lease, &err), PQPOOL_ETIMEOUT);
-    ck_assert_double_ge(now_ms() - start_ms, 120);
+    const double waited_ms = now_ms() - start_ms;
     ASSERT_STATUS(err.status, PQPOOL_ETIMEOUT);
     ck_assert_str_eq(err.sqlstate, "");
-    static const char *const needles[] = {"ms",         "17",        "max_size",
+    ASSERT_CONTAINS(err.message, "after ");
+    const double reported_ms = strtod(strstr(err.message, "after ") + strlen("after "), NULL);
+    ck_assert_msg(reported_ms >= 120 && reported_ms <= waited_ms + 1, "%s", err.message);
+    static const char *const needles[] = {"17 active",  "0 idle",    "max_size=17",
                                           "oldest.c:1", "older.c:2", "monthly report"};
     for (int i = 0; i < COUNT_OF(needles); i++) {
         ASSERT_CONTAINS(err.message, needles[i]);
