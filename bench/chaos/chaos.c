@@ -65,12 +65,13 @@ static void print_pool(pqpool *pool) {
     free(dump);
 }
 
-/* Healed: a pool's worth of transfers is acknowledged, which stragglers alone cannot supply. */
+/* Healed: more transfers are acknowledged than were in flight, and the old primary is left. */
 static int64_t time_healing(const soak *run) {
     const int64_t began_ms = clock_ms();
     const int goal =
         tellers_count(run->staff).ended[TRANSFER_ACKNOWLEDGED] + run->target.max_size + 1;
-    while (tellers_count(run->staff).ended[TRANSFER_ACKNOWLEDGED] < goal) {
+    while (tellers_count(run->staff).ended[TRANSFER_ACKNOWLEDGED] < goal ||
+           proxy_count(run->target.servers->standby.link).open > 0) {
         if (clock_ms() - began_ms >= HEAL_LIMIT_MS) {
             print_pool(run->target.pool);
             break;
