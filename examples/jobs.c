@@ -84,12 +84,13 @@ int main(int argc, char **argv) {
     sigaddset(&stop, SIGTERM);
     sigaddset(&stop, SIGINT);
     sigprocmask(SIG_BLOCK, &stop, NULL);
+    const int stop_fd = signalfd(-1, &stop, 0); /* in each child, it shows that child's signals */
 
     pid_t children[WORKERS];
     int started = 0;
-    for (; started < WORKERS && (children[started] = fork()) >= 0; started++) {
+    for (; stop_fd >= 0 && started < WORKERS && (children[started] = fork()) >= 0; started++) {
         if (children[started] == 0) {
-            work(pool, signalfd(-1, &stop, 0));
+            work(pool, stop_fd);
             pqpool_free(pool);
             return EXIT_SUCCESS;
         }

@@ -3,6 +3,7 @@
 #include "proxy.h"
 #include "reports.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 static const char *row_of(const char *dump, int pid) {
@@ -135,7 +136,7 @@ START_TEST(names_and_labels_stay_text_in_dumps_errors_and_logs) {
     run_sql(leases[0].conn, "BEGIN");
     const char *dump = dump_of(pool);
     pqpool_release(&leases[0]);
-    WAIT_UNTIL(log_line != NULL);
+    WAIT_UNTIL(atomic_load(&log_line) != NULL);
 
     const char *outputs[] = {dump, err.message, log_line};
     for (int i = 0; i < COUNT_OF(outputs); i++) {

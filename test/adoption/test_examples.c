@@ -129,12 +129,13 @@ START_TEST(jobs_run_once_each_and_sigterm_drains) {
     WAIT_UNTIL(query_long(test_admin(), "SELECT count(*) FROM " LISTENERS) == JOB_WORKERS);
     PGconn *gate = connect_directly(test_conninfo());
     run_sql(gate, "BEGIN; LOCK notes");
-    add_jobs(50);
+    add_jobs(20000);
     WAIT_UNTIL(lock_waiters() == JOB_WORKERS);
     kill(workers.pid, SIGTERM);
     PQfinish(gate);
     program_finish(&workers);
     ck_assert_int_ge(finished_jobs(), 100 + JOB_WORKERS);
+    ck_assert_msg(finished_jobs() < 20000, "the workers went on after SIGTERM");
     ck_assert_msg(run_count() == finished_jobs(), "a job was abandoned, or ran twice");
     WAIT_UNTIL(backend_count() == 0);
 }
@@ -146,9 +147,10 @@ START_TEST(guestbook_reads_from_the_replica_while_it_can) {
     cluster *replica = cluster_create_standby(primary);
     const char *writer = cluster_conninfo(primary);
     const char *reader = cluster_conninfo(replica);
-    const char *const *read = COMMAND(EXAMPLE("guestbook"), writer, reader);
+    const char *guestbook = EXAMPLE("guestbook");
+    const char *const *read = COMMAND(guestbook, writer, reader);
 
-    const char *output = program_run(COMMAND(EXAMPLE("guestbook"), writer, reader, "it's me"), "");
+    const char *output = program_run(COMMAND(guestbook, writer, reader, "it's me"), "");
     ck_assert_str_eq(output, "primary: it's me\n");
     WAIT_UNTIL(strcmp(program_run(read, ""), "replica: it's me\n") == 0);
     cluster_stop(replica, STOP_FAST);

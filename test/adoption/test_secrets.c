@@ -38,8 +38,7 @@ static pqpool_status try_pool(pqpool_config *config, const char *input, pqpool_h
         WAIT_UNTIL(stats_of(pool).connect_failures + stats_of(pool).created > 0);
         pqpool_wait_ready(pool, 0, &err);
         assert_no_secret(err.message, input);
-        const pqpool_query query = {.sql = "SELECT 1", .timeout_ms = 20};
-        pqpool_exec_query(pool, &query, NULL, &err);
+        pqpool_exec_query(pool, &(pqpool_query){.sql = "SELECT 1", .timeout_ms = 20}, NULL, &err);
         assert_no_secret(dump_of(pool), input);
         assert_no_secret(metrics_of(&pool, 1), input);
         close_pool(pool);

@@ -163,7 +163,7 @@ START_TEST(fields_beyond_the_callers_struct_count_as_zero) {
     pqpool *pool = open_pool(test_conninfo(), "");
     const pqpool_query query = {.sql = "SELECT 1", .timeout_ms = -1};
     pqpool_error err;
-    ASSERT_GIVES(pqpool_exec_query_at(pool, &query, offsetof(pqpool_query, timeout_ms), NULL, &err,
+    ASSERT_GIVES(pqpool_exec_query_at(pool, &query, NULL, &err, offsetof(pqpool_query, timeout_ms),
                                       PQPOOL_HERE),
                  PQPOOL_OK, err);
     close_pool(pool);

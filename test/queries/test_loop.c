@@ -123,8 +123,9 @@ static void queue_between_loop_requests(void *context, int index) {
     pqpool_error err;
     if (index == 0) {
         WAIT_UNTIL(stats_of(queue->pool).waiting == 1);
-        PQPOOL_SCOPED pqpool_lease lease = borrow(queue->pool);
+        pqpool_lease lease = borrow(queue->pool);
         ck_assert_int_eq(++queue->turns, 2);
+        pqpool_release(&lease);
         return;
     }
     pqpool_loop *loops[] = {open_loop(queue->pool), open_loop(queue->pool)};

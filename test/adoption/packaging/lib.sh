@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2034 # $root is for the scripts that source this one
 # What the packaging tests share. Sourcing it moves into an empty folder that is removed at exit.
 set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
