@@ -114,10 +114,7 @@ START_TEST(jobs_run_once_each_and_sigterm_drains) {
     create_notes();
     run_sql(test_admin(), SCHEMA("jobs"));
     /* Counts each run of a job, and lets the test hold jobs up with a lock on `notes`. */
-    run_sql(test_admin(), "CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
-                          " INSERT INTO notes VALUES (nextval('runs')); RETURN NULL; END $$;"
-                          "CREATE TRIGGER noted AFTER UPDATE ON jobs"
-                          " FOR EACH ROW EXECUTE FUNCTION note()");
+    run_at_commit("jobs", "INSERT INTO notes VALUES (nextval('runs'))");
     add_jobs(50);
     program workers = program_start(COMMAND(EXAMPLE("jobs"), test_conninfo()), "");
     WAIT_UNTIL(finished_jobs() == 50);

@@ -104,20 +104,21 @@ long run_count(void) {
     return query_long(test_admin(), "SELECT last_value - (NOT is_called)::int FROM runs");
 }
 
+void run_at_commit(const char *table, const char *plpgsql) {
+    run_sql(test_admin(), format("CREATE FUNCTION at_commit() RETURNS trigger LANGUAGE plpgsql AS"
+                                 " $$ BEGIN %s; RETURN NULL; END $$;"
+                                 "CREATE CONSTRAINT TRIGGER late AFTER INSERT OR UPDATE ON %s"
+                                 " INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION at_commit()",
+                                 plpgsql, table));
+}
+
 void create_audited_orders(void) {
-    run_sql(test_admin(),
-            "CREATE TABLE orders (amount int); CREATE TABLE audit (seen text);"
-            "GRANT ALL ON orders, audit TO PUBLIC;"
-            "CREATE FUNCTION audit_order() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
-            "  IF NEW.amount < 0 THEN"
-            "    RAISE check_violation USING MESSAGE = 'negative order', HINT = 'pay more';"
-            "  END IF;"
-            "  INSERT INTO audit VALUES (current_user || ' ' ||"
-            "                            current_setting('app.tenant', true));"
-            "  RETURN NULL;"
-            "END $$;"
-            "CREATE CONSTRAINT TRIGGER audited AFTER INSERT ON orders INITIALLY DEFERRED"
-            "  FOR EACH ROW EXECUTE FUNCTION audit_order()");
+    run_sql(test_admin(), "CREATE TABLE orders (amount int); CREATE TABLE audit (seen text);"
+                          "GRANT ALL ON orders, audit TO PUBLIC");
+    run_at_commit("orders", "IF NEW.amount < 0 THEN"
+                            " RAISE check_violation USING HINT = 'pay more'; END IF;"
+                            "INSERT INTO audit"
+                            " SELECT current_user || ' ' || current_setting('app.tenant', true)");
 }
 
 long sleeper_count(void) {

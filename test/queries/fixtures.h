@@ -39,6 +39,8 @@ void exec_fails(pqpool *pool, const char *sql, const char *sqlstate);
 /* Makes the table `notes (n int)` and the sequence `runs`, which no rollback undoes. */
 void create_notes(void);
 long run_count(void);
+/* Adds a deferred trigger for each row written to `table`. Once in a test. */
+void run_at_commit(const char *table, const char *plpgsql);
 /*
  * Makes the table `orders (amount int)`, whose deferred trigger refuses a negative amount (23514)
  * and otherwise writes the role and app.tenant that it sees to `audit (seen text)`.

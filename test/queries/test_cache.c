@@ -55,7 +55,7 @@ START_TEST(statements_survive_resets_and_failures) {
     run_sql(abandoned.conn, "BEGIN");
     ASSERT_STATUS(pqpool_release(&abandoned), PQPOOL_EROLLEDBACK);
     exec_fails(pool, "SELECT 1 / 0", "22012");
-    exec_fails(pool, "SELEC", "42601");
+    exec_fails(pool, "SELECT nonsense", "42703");
     select_letters(pool, "ab");
     ck_assert_str_eq(prepared_letters(pool), "a4 b2");
     close_pool(pool);

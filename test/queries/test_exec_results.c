@@ -76,6 +76,7 @@ START_TEST(results_and_errors_reach_the_caller) {
         check_error_fields(pool);
         check_committed_write(pool);
         exec_fails(pool, "SELEC 1", "42601");
+        exec_fails(pool, "SELECT nonsense", "42703");
         exec_fails(pool, "INSERT INTO notes VALUES (1); SELECT 2", "42601");
         exec_fails(pool, "SELECT $1::int", "08P01");
         exec_fails(pool, "SELECT 1 / (3 - n) FROM generate_series(1, 5) AS n", "22012");

@@ -158,6 +158,27 @@ START_TEST(statements_that_refuse_a_transaction_block_work_and_draw_no_warning) 
 }
 END_TEST
 
+/* Each leaves "a;b" in app.region, and none is easy to send statement by statement. */
+static const char *const awkward_session_sql[] = {
+    "SET app.region = 'a;b'",
+    "SET app.region = $$a;b$$;; -- the end",
+    "-- first; a comment\nSELECT set_config('app.region', 'a' || chr(59) || 'b', false)",
+    "DO $$ BEGIN SET app.region = 'a;b'; END $$",
+    "BEGIN; SELECT set_config('app.region', 'a' || chr(59) || 'b', false); COMMIT;",
+};
+
+START_TEST(any_session_sql_holds_after_an_exec) {
+    pqpool *pool = open_in_mode(MODE_CACHED, test_conninfo(),
+                                format("session_sql=\"%s\"", awkward_session_sql[_i]));
+    for (int i = 0; i < 3; i++) {
+        ck_assert_str_eq(exec_text(pool, "SHOW app.region"), "a;b");
+        exec_ok(pool, "SELECT set_config('app.region', 'south', false)");
+    }
+    ck_assert_uint_eq(stats_of(pool).created, 1);
+    close_pool(pool);
+}
+END_TEST
+
 /* The statement has committed by then, so to report the reset's failure would invite a repeat. */
 START_TEST(a_failed_reset_does_not_fail_the_statement) {
     create_notes();
@@ -182,6 +203,8 @@ Suite *test_suite(void) {
                         ALL_MODES);
     tcase_add_loop_test(tests, statements_that_refuse_a_transaction_block_work_and_draw_no_warning,
                         0, ALL_MODES);
+    tcase_add_loop_test(tests, any_session_sql_holds_after_an_exec, 0,
+                        COUNT_OF(awkward_session_sql));
     tcase_add_test(tests, a_failed_reset_does_not_fail_the_statement);
     return suite;
 }

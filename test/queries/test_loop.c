@@ -214,16 +214,16 @@ START_TEST(cancels_race_with_grants_and_deadlines) {
 }
 END_TEST
 
-/* With every deadline ten minutes off, a call that waited for the server would hang the test. */
+/* A call that waited for the server would hang the test. */
 START_TEST(no_call_waits_for_a_silent_server) {
     proxy *link = proxy_create(test_conninfo());
-    pqpool *pool = open_in_mode(_i, proxy_conninfo(link),
-                                "max_size=2 validation_timeout=10min connect_timeout=10min");
+    pqpool *pool = open_in_mode(_i, proxy_conninfo(link), PATIENT);
     pqpool_loop *loop = open_loop(pool);
     start(loop, PQPOOL_FOREVER, NULL);
     pqpool_completion done = finish(loop, PQPOOL_OK, NULL);
     run_sql(done.lease.conn, "BEGIN; SET app.tenant = 'left'");
     proxy_stall(link, true);
+    ASSERT_OK(pqpool_set(pool, "max_size", "2", NULL));
     ASSERT_STATUS(pqpool_release(&done.lease), PQPOOL_EROLLEDBACK);
 
     int kept = 0;

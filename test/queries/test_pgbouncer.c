@@ -47,6 +47,13 @@ static long exercise(cluster *server, const bouncer *pooler, const char *options
     pqpool_lease lease = borrow(run.pool);
     const long prepared = query_long(lease.conn, "SELECT count(*) FROM pg_prepared_statements");
     pqpool_release(&lease);
+
+    pqpool_error err;
+    const pqpool_query endless = {.sql = ENDLESS_SQL, .timeout_ms = 300};
+    ASSERT_GIVES(pqpool_exec_query(run.pool, &endless, NULL, &err), PQPOOL_EUNCERTAIN, err);
+    WAIT_UNTIL(strcmp(exec_text(run.pool, "SELECT count(*) FROM pg_stat_activity"
+                                          " WHERE wait_event = 'PgSleep'"),
+                      "0") == 0);
     close_pool(run.pool);
     return prepared;
 }

@@ -35,6 +35,7 @@ static const struct {
     {{.sql = {WRITE, "COMMIT"}}, PQPOOL_EMISUSE, "", 1},
     /* A retry would write the first note twice. */
     {{.sql = {WRITE, "COMMIT AND CHAIN", RAISE("40001")}}, PQPOOL_EMISUSE, "", 1},
+    {{.sql = {"BEGIN; " WRITE "; COMMIT", "BEGIN", RAISE("40001")}}, PQPOOL_EMISUSE, "", 1},
     {{.sql = {WRITE}, .unread = "SELECT 1"}, PQPOOL_EMISUSE, "", 0},
     {{.sql = {WRITE, "COPY notes FROM STDIN"}}, PQPOOL_EMISUSE, "", 0},
 };
@@ -202,11 +203,7 @@ END_TEST
 
 START_TEST(a_conflict_at_commit_is_retried_with_the_same_options) {
     create_notes();
-    run_sql(test_admin(), "CREATE FUNCTION conflict() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
-                          " IF nextval('runs') < 3 THEN RAISE serialization_failure; END IF;"
-                          " RETURN NULL; END $$;"
-                          "CREATE CONSTRAINT TRIGGER late AFTER INSERT ON notes INITIALLY DEFERRED"
-                          " FOR EACH ROW EXECUTE FUNCTION conflict()");
+    run_at_commit("notes", "IF nextval('runs') < 3 THEN RAISE serialization_failure; END IF");
     pqpool *pool = open_in_mode(_i, test_conninfo(), "");
     const pqpool_transaction options = {.isolation = PQPOOL_REPEATABLE_READ,
                                         .settings = &(pqpool_setting){"app.tenant", "acme"},

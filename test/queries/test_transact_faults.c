@@ -34,6 +34,35 @@ START_TEST(a_link_that_breaks_before_the_commit_commits_nothing) {
 }
 END_TEST
 
+START_TEST(a_body_that_committed_is_not_told_that_nothing_was) {
+    create_notes();
+    pqpool *pool = open_logged_pool(test_conninfo(), "max_size=1");
+    script body = {.sql = {"INSERT INTO notes VALUES (1)", "COMMIT",
+                           "SELECT pg_terminate_backend(pg_backend_pid()), pg_sleep(60)"}};
+    pqpool_error err;
+    ASSERT_GIVES(pqpool_transact(pool, NULL, run_script, &body, &err), PQPOOL_EMISUSE, err);
+    ck_assert_int_eq(rows_in("notes"), 1);
+    close_pool(pool);
+}
+END_TEST
+
+/* Proxies and sharded servers answer a commit with these when they do not know its outcome. */
+START_TEST(a_server_that_is_unsure_of_the_commit_makes_the_call_uncertain) {
+    const char *sqlstate = _i == 0 ? "08007" : "40003";
+    create_notes();
+    run_at_commit("notes", format("RAISE SQLSTATE '%s'", sqlstate));
+    pqpool *pool = open_logged_pool(test_conninfo(), "max_size=1");
+    script body = {.sql = {"INSERT INTO notes SELECT nextval('runs')"}};
+    pqpool_error err;
+    ASSERT_GIVES(pqpool_transact(pool, NULL, run_script, &body, &err), PQPOOL_EUNCERTAIN, err);
+    ck_assert_str_eq(err.sqlstate, sqlstate);
+    ASSERT_GIVES(pqpool_exec(pool, body.sql[0], 0, NULL, NULL, &err), PQPOOL_EUNCERTAIN, err);
+    ck_assert_str_eq(err.sqlstate, sqlstate);
+    ck_assert_int_eq(run_count(), 2);
+    close_pool(pool);
+}
+END_TEST
+
 /* Nothing has been done yet, so the caller need not hear of it. */
 START_TEST(a_link_that_breaks_at_begin_costs_no_error) {
     create_notes();
@@ -76,11 +105,8 @@ static const struct {
 
 START_TEST(a_deadline_stops_the_body_or_the_commit) {
     create_notes();
-    run_sql(test_admin(), "CREATE TABLE slow_to_commit ();"
-                          "CREATE FUNCTION linger() RETURNS trigger LANGUAGE plpgsql AS"
-                          " $$ BEGIN PERFORM pg_sleep(600); RETURN NULL; END $$;"
-                          "CREATE CONSTRAINT TRIGGER late AFTER INSERT ON slow_to_commit"
-                          " INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION linger()");
+    run_sql(test_admin(), "CREATE TABLE slow_to_commit ()");
+    run_at_commit("slow_to_commit", "PERFORM pg_sleep(600)");
     pqpool *pool = open_logged_pool(test_conninfo(), "max_size=1");
     script body = {.sql = {"INSERT INTO notes VALUES (1)", slow_parts[_i].sql}};
     pqpool_error err;
@@ -130,6 +156,9 @@ Suite *test_suite(void) {
     TCase *links = test_case(suite, "broken links");
     tcase_add_loop_test(links, an_unanswered_commit_is_never_retried, 0, ALL_MODES);
     tcase_add_loop_test(links, a_link_that_breaks_before_the_commit_commits_nothing, 0, 2);
+    tcase_add_test(links, a_body_that_committed_is_not_told_that_nothing_was);
+    tcase_add_loop_test(links, a_server_that_is_unsure_of_the_commit_makes_the_call_uncertain, 0,
+                        2);
     tcase_add_test(links, a_link_that_breaks_at_begin_costs_no_error);
     TCase *time = test_case(suite, "deadlines");
     tcase_add_test(time, a_deadline_in_the_queue_keeps_the_body_from_running);
