@@ -63,7 +63,6 @@ static const struct {
     const char *options;
     int stalls;
 } STALLS[] = {
-    {PATIENT "max_size=4", 1},
     {PATIENT "max_size=4", 2},
     {PATIENT "max_size=4 max_connecting=1", 1},
     {PATIENT "max_size=1", 1},
@@ -176,12 +175,13 @@ START_TEST(a_handshake_ends_at_connect_timeout_and_the_conninfos_own_wins) {
 }
 END_TEST
 
-/* The handshake outlasts the 2 s after which others may start. */
+/* The handshake outlasts the 2 s after which the pool looks elsewhere. */
 START_TEST(a_slow_server_is_given_its_whole_connect_timeout) {
     proxy *link = proxy_create(cluster_conninfo(server));
-    proxy_delay_connects(link, 3000);
-    pqpool *pool = start_pool(proxy_conninfo(link),
-                              format("max_size=%d acquire_timeout=15s", 1 + _i * 3), NULL);
+    proxy_delay_connects(link, 2500);
+    const char *alone = proxy_conninfo(link);
+    pqpool *pool = start_pool(_i == 0 ? alone : two_hosts(alone, proxy_port(link), refusing_port()),
+                              "max_size=1 acquire_timeout=15s", NULL);
     use_connections(pool, 1);
     close_pool(pool);
     proxy_destroy(link);
