@@ -184,6 +184,15 @@ START_TEST(a_host_that_vanishes_is_left_for_the_next) {
 }
 END_TEST
 
+/* Left to the kernel, the pauses between SYNs would grow, and the server's return go unseen. */
+START_TEST(an_unanswered_dial_is_made_afresh) {
+    drop_packets(cluster_port(server));
+    pqpool *pool = start_pool(cluster_conninfo(server), "max_size=1 connect_timeout=10min", NULL);
+    WAIT_UNTIL(stats_of(pool).connect_failures >= 2);
+    heal_and_close(pool);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("dead network");
     if (!can_start_servers("dead networks")) {
@@ -202,6 +211,7 @@ Suite *test_suite(void) {
     tests = test_case(suite, "dropped packets");
     tcase_add_checked_fixture(tests, pass_packets, NULL);
     tcase_add_test(tests, a_borrower_who_sends_into_a_black_hole_is_freed);
+    tcase_add_test(tests, an_unanswered_dial_is_made_afresh);
     tcase_add_test(tests, exec_into_a_black_hole_is_uncertain);
     tcase_add_test(tests, keepalives_free_a_waiting_borrower_and_drop_an_idle_connection);
     tcase_add_test(tests, a_short_loss_is_ridden_out);
