@@ -1,8 +1,9 @@
 scene = static_library('scene', 'crowd.c', 'scene.c', dependencies: [harness_dep, pqpool_dep])
 dl_dep = cc.find_library('dl')
 
-foreach name : ['credentials', 'dead_network', 'failover', 'hosts', 'outage', 'pgbouncer',
-                'recycle', 'stalls', 'timing', 'tls']
+# The longest first, so that the others run beside them.
+foreach name : ['stalls', 'dead_network', 'outage', 'pgbouncer', 'hosts', 'failover', 'credentials',
+                'recycle', 'tls', 'timing']
   program = executable('test_' + name, 'test_' + name + '.c',
     link_with: scene,
     dependencies: [harness_dep, pqpool_dep, dl_dep],
