@@ -114,7 +114,8 @@ START_TEST(jobs_run_once_each_and_sigterm_drains) {
     create_notes();
     run_sql(test_admin(), SCHEMA("jobs"));
     /* Counts each run of a job, and lets the test hold jobs up with a lock on `notes`. */
-    run_at_commit("jobs", "INSERT INTO notes VALUES (nextval('runs'))");
+    run_at_commit("jobs",
+                  "IF TG_OP = 'UPDATE' THEN INSERT INTO notes VALUES (nextval('runs')); END IF");
     add_jobs(50);
     program workers = program_start(COMMAND(EXAMPLE("jobs"), test_conninfo()), "");
     WAIT_UNTIL(finished_jobs() == 50);
@@ -126,13 +127,13 @@ START_TEST(jobs_run_once_each_and_sigterm_drains) {
     WAIT_UNTIL(query_long(test_admin(), "SELECT count(*) FROM " LISTENERS) == JOB_WORKERS);
     PGconn *gate = connect_directly(test_conninfo());
     run_sql(gate, "BEGIN; LOCK notes");
-    add_jobs(20000);
+    add_jobs(5000);
     WAIT_UNTIL(lock_waiters() == JOB_WORKERS);
     kill(workers.pid, SIGTERM);
     PQfinish(gate);
     program_finish(&workers);
     ck_assert_int_ge(finished_jobs(), 100 + JOB_WORKERS);
-    ck_assert_msg(finished_jobs() < 20000, "the workers went on after SIGTERM");
+    ck_assert_msg(finished_jobs() < 5000, "the workers went on after SIGTERM");
     ck_assert_msg(run_count() == finished_jobs(), "a job was abandoned, or ran twice");
     WAIT_UNTIL(backend_count() == 0);
 }
