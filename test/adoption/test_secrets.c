@@ -91,10 +91,13 @@ static const char *const misparsed_logins[] = {
 
 START_TEST(a_uri_with_an_unescaped_password_is_not_echoed) {
     proxy *link = proxy_create(test_conninfo());
+    /* With a login that works, the server goes on to complain about the database by name. */
+    const char *role = test_role("pw");
     for (int i = 0; i < 2 * COUNT_OF(misparsed_logins); i++) {
         proxy_refuse(link, i % 2);
-        const char *uri = format("postgres://%s@127.0.0.1/db?hostaddr=127.0.0.1&port=%d",
-                                 misparsed_logins[i / 2], proxy_port(link));
+        const char *uri =
+            format("postgres://%s@127.0.0.1/db?hostaddr=127.0.0.1&port=%d&user=%s&password=pw",
+                   misparsed_logins[i / 2], proxy_port(link), role);
         pqpool_error err;
         pqpool_config *config = pqpool_config_new();
         if (pqpool_config_set(config, "conninfo", uri, &err) == PQPOOL_OK) {

@@ -216,7 +216,7 @@ START_TEST(a_borrower_cannot_swap_a_cached_statement) {
 }
 END_TEST
 
-/* The plan cache's SQLSTATEs, and in the last two its very functions, but after a commit. */
+/* The plan cache's SQLSTATEs, and in the last two its very functions, but from inside a routine. */
 static const struct {
     const char *failure;
     const char *sqlstate;
@@ -232,18 +232,28 @@ static const struct {
 
 START_TEST(an_error_from_inside_the_statement_is_not_retried) {
     create_notes();
-    run_sql(test_admin(), format("CREATE PROCEDURE risky(fail bool) LANGUAGE plpgsql AS $$ BEGIN"
-                                 " INSERT INTO notes VALUES (1); COMMIT;"
-                                 " IF fail THEN %s; END IF; END $$",
-                                 late_failures[_i].failure));
+    /* Only a procedure can commit. A CALL is prepared only if declared; a SELECT is cached. */
+    const bool declared = _i % 2;
+    const char *sql = declared ? "CALL risky($1)" : "SELECT risky($1)";
+    run_sql(
+        test_admin(),
+        format("CREATE %s LANGUAGE plpgsql AS $$ BEGIN PERFORM nextval('runs'); %s"
+               " IF fail THEN %s; END IF; END $$",
+               declared ? "PROCEDURE risky(fail bool)" : "FUNCTION risky(fail bool) RETURNS void",
+               declared ? "COMMIT;" : "", late_failures[_i / 2].failure));
     pqpool *pool = open_in_mode(MODE_CACHED, test_conninfo(), "");
+    ASSERT_OK(pqpool_declare(pool, "risky", sql, 0, NULL, NULL));
+    const char *fail = "false";
+    const pqpool_query query = {.sql = declared ? NULL : sql,
+                                .name = declared ? "risky" : NULL,
+                                .nparams = 1,
+                                .values = &fail};
     pqpool_error err;
-    ASSERT_GIVES(pqpool_exec(pool, "CALL risky($1)", 1, (const char *[]){"f"}, NULL, &err),
-                 PQPOOL_OK, err);
-    ASSERT_GIVES(pqpool_exec(pool, "CALL risky($1)", 1, (const char *[]){"t"}, NULL, &err),
-                 PQPOOL_EQUERY, err);
-    ck_assert_str_eq(err.sqlstate, late_failures[_i].sqlstate);
-    ck_assert_int_eq(rows_in("notes"), 2);
+    ASSERT_GIVES(pqpool_exec_query(pool, &query, NULL, &err), PQPOOL_OK, err);
+    fail = "true";
+    ASSERT_GIVES(pqpool_exec_query(pool, &query, NULL, &err), PQPOOL_EQUERY, err);
+    ck_assert_str_eq(err.sqlstate, late_failures[_i / 2].sqlstate);
+    ck_assert_int_eq(run_count(), 2);
     close_pool(pool);
 }
 END_TEST
@@ -274,7 +284,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, the_cache_heals_after_a_borrower_drops_statements, 0, modes);
     tcase_add_test(tests, a_borrower_cannot_swap_a_cached_statement);
     tcase_add_loop_test(tests, an_error_from_inside_the_statement_is_not_retried, 0,
-                        COUNT_OF(late_failures));
+                        2 * COUNT_OF(late_failures));
     tcase_add_test(tests, a_changed_search_path_replans);
     return suite;
 }
