@@ -24,6 +24,8 @@
 #define PATIENT "acquire_timeout=1h validation_timeout=1h connect_timeout=1h "
 
 enum { MOST_LEASES = 64, LONG_WAIT_MS = 20000 };
+/* How much slower than the plain build this one may be. The build defines SANITIZED. */
+enum { TIME_SCALE = SANITIZED ? 4 : 1 };
 
 /* A ready pool whose log goes to logged(). */
 pqpool *open_logged_pool(const char *conninfo, const char *options);

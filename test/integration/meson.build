@@ -1,8 +1,11 @@
-time_scale = '-DTIME_SCALE=@0@'.format(get_option('b_sanitize') == 'none' ? 1 : 4)
+integration_args = ['-DSANITIZED=@0@'.format(get_option('b_sanitize') != 'none')]
 
 integration_dep = declare_dependency(
-  link_with: static_library('integration', 'actors.c', 'common.c', dependencies: harness_dep),
-  compile_args: time_scale,
+  link_with: static_library('integration', 'actors.c', 'common.c',
+    c_args: integration_args,
+    dependencies: harness_dep,
+  ),
+  compile_args: integration_args,
   dependencies: harness_dep,
 )
 

@@ -145,6 +145,7 @@ END_TEST
 Suite *test_suite(void) {
     Suite *suite = suite_create("exhaustion");
     TCase *tests = test_case(suite, "exhaustion");
+    tcase_set_timeout(tests, 60.0 * TIME_SCALE);
     tcase_add_loop_test(tests, the_nth_request_fails_once, 0, RESOURCE_COUNT);
     tcase_add_loop_test(tests, every_request_fails_from_the_nth_on, 0, RESOURCE_COUNT);
     tcase_add_test(tests, a_real_descriptor_limit_is_named_and_survived);

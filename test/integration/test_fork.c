@@ -12,7 +12,16 @@ static pqpool *inherited;
 static pqpool_lease held;
 static int parent_backends[2];
 
+/* The most threads that the process has while no pool worker is starting or ending. */
+static int settled_threads;
+
+static void expect_threads(int more) {
+    settled_threads = footprint_without_a_pool(test_conninfo()).threads + more;
+}
+
 static pid_t start_child(void (*life)(void)) {
+    /* Unlike glibc's, a sanitizer's allocator can be inherited with a lock held. */
+    WAIT_UNTIL(!SANITIZED || thread_count() <= settled_threads);
     const pid_t child = fork();
     REQUIRE(child >= 0, "cannot fork");
     if (child == 0) {
@@ -104,6 +113,7 @@ static void use_then_close(void) {
 }
 
 static void fork_again(void) {
+    settled_threads = thread_count() + 1;
     borrow_afresh();
     join_child(start_child(use_then_close));
     query_turn(inherited);
@@ -123,6 +133,7 @@ static void (*const quiet_lives[])(void) = {
 
 /* A pool of two: one connection parked, the other held in a transaction. */
 static void set_the_scene(const char *conninfo) {
+    expect_threads(1);
     inherited = open_pool(conninfo, "max_size=2 session_sql='SET app.set_up = yes'");
     ASSERT_OK(pqpool_declare(inherited, "declared", "SELECT 1", 0, NULL, NULL));
     held = borrow(inherited);
@@ -171,6 +182,7 @@ static void query_then_close(void) {
 }
 
 START_TEST(a_pool_that_was_never_used_works_on_both_sides) {
+    expect_threads(0);
     inherited = pqpool_open(test_conninfo(), "min_idle=0", NULL);
     join_child(start_child(query_then_close));
     ck_assert_uint_eq(stats_of(inherited).created, 0);
@@ -206,8 +218,10 @@ static void busy_turn(pqpool *pool) {
 }
 
 static void fork_under_load(const char *conninfo, int children) {
-    inherited = open_pool(conninfo, "max_size=3");
-    crew_start(inherited, 6, LONG_MAX, busy_turn);
+    enum { BORROWERS = 6 };
+    expect_threads(1 + BORROWERS);
+    inherited = open_pool(conninfo, "max_size=3 min_idle=3");
+    crew_start(inherited, BORROWERS, LONG_MAX, SANITIZED ? empty_turn : busy_turn);
     for (int round = 0; round < children; round++) {
         join_child(start_child(round % 2 == 0 ? query_then_close : close_at_once));
     }
