@@ -201,8 +201,7 @@ typedef struct {
 
 /*
  * pqpool_exec_query(pool, &query, &result, &err) is pqpool_exec in full. A deadline that passes
- * before the statement is sent gives ETIMEOUT; after, the statement is cancelled: EUNCERTAIN, or
- * EQUERY with SQLSTATE 57014 if the server confirmed that first.
+ * before the statement is sent gives ETIMEOUT; after, the statement is cancelled: EUNCERTAIN.
  */
 PQPOOL_API pqpool_status pqpool_exec_query_at(pqpool *pool, const pqpool_query *query,
                                               PGresult **result, pqpool_error *err,

@@ -34,7 +34,6 @@ have() {
     libclang-rt-dev) compgen -G "$(clang -print-runtime-dir)/libclang_rt.fuzzer*" ;;
     postgresql) test -x "${PQPOOL_TEST_BINDIR:-$(pg_config --bindir)}/initdb" ;;
     default-jdk-headless) have javac ;;
-    iproute2) have ip ;;
     nftables) have nft ;;
     ninja-build) have ninja ;;
     prometheus) have promtool ;;

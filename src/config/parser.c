@@ -7,6 +7,7 @@
 
 #define BLANKS " \t\f\v"
 #define NEWLINES "\r\n"
+#define NO_BREAK_SPACE "\xc2\xa0" /* comes with text copied from a web page */
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 parser parser_start(const char *text, char *scratch) {
@@ -30,18 +31,28 @@ static char take(parser *input) {
     return '\n';
 }
 
+static bool at_blank(const parser *input) {
+    return at_any(input, BLANKS) || ascii_starts_with(input->next, NO_BREAK_SPACE);
+}
+
+/* Whether a key or an unquoted value ends here. */
+static bool at_end_of_word(const parser *input) {
+    return !*input->next || at_blank(input) || at_any(input, NEWLINES);
+}
+
 static void skip_blanks(parser *input) {
-    input->next += strspn(input->next, BLANKS);
+    while (at_blank(input)) {
+        input->next += at_any(input, BLANKS) ? 1 : strlen(NO_BREAK_SPACE);
+    }
 }
 
 static void skip_to_key(parser *input) {
     /* After an empty "password =", the next line may be the password. */
     const bool value_may_follow = input->key[0] && !input->value[0];
-    while (at_any(input, BLANKS NEWLINES "#")) {
-        const char taken = take(input);
-        if (taken == '#') {
+    for (skip_blanks(input); at_any(input, NEWLINES "#"); skip_blanks(input)) {
+        if (take(input) == '#') {
             input->next += strcspn(input->next, NEWLINES);
-        } else if (taken == '\n' && !value_may_follow) {
+        } else if (!value_may_follow) {
             input->secret_before[0] = '\0';
         }
     }
@@ -61,7 +72,7 @@ static pqpool_status read_quoted(parser *input, pqpool_error *err) {
     }
     *end = '\0';
     input->next++;
-    if (*input->next && !at_any(input, BLANKS NEWLINES "#")) {
+    if (!at_end_of_word(input) && !at_any(input, "#")) {
         return error_set(
             err, PQPOOL_ECONFIG,
             "%s: text follows the closing quote; inside quotes, write \\%c for a quote", input->key,
@@ -78,7 +89,11 @@ static pqpool_status read_bare(parser *input, bool spaced, pqpool_error *err) {
                          "%s: quote a value that starts with '#', and write an empty one as ''",
                          input->key);
     }
-    while (*input->next && !at_any(input, BLANKS NEWLINES)) {
+    if (ascii_starts_with(input->next, "\u2018") || ascii_starts_with(input->next, "\u201c")) {
+        return error_set(err, PQPOOL_ECONFIG,
+                         "%s: its value starts with a curly quote; use ' or \"", input->key);
+    }
+    while (!at_end_of_word(input)) {
         if (*input->next == '\\' && input->next[1] && !strchr(NEWLINES, input->next[1])) {
             input->next++;
         }
@@ -108,8 +123,10 @@ pqpool_status parser_next(parser *input, pqpool_error *err) {
         return PQPOOL_OK;
     }
     const char *const key = input->next;
-    const int length = (int)strcspn(key, BLANKS NEWLINES "=:");
-    input->next += length;
+    while (!at_end_of_word(input) && !at_any(input, "=:")) {
+        input->next++;
+    }
+    const int length = (int)(input->next - key);
     skip_blanks(input);
     if (length == 0 || *input->next != '=') {
         if (input->line == previous_line) {
@@ -123,7 +140,7 @@ pqpool_status parser_next(parser *input, pqpool_error *err) {
     }
     snprintf(input->key, sizeof input->key, "%.*s", length, key);
     input->next++;
-    const bool spaced = at_any(input, BLANKS);
+    const bool spaced = at_blank(input);
     skip_blanks(input);
     return at_any(input, "'\"") ? read_quoted(input, err) : read_bare(input, spaced, err);
 }

@@ -14,6 +14,7 @@
 void core_init(core *state, const option_set *values, uint64_t seed) {
     memset(state, 0, sizeof *state);
     state->gate = NEVER;
+    state->handover_at = NEVER;
     state->options = values;
     state->admission.limit = values->max_size;
     state->loop_deadline = NEVER;

@@ -23,6 +23,8 @@ typedef struct {
 typedef struct {
     /* Read without the lock: newcomers may overtake while the coarse clock is below it (I5). */
     _Atomic nanos gate;
+    /* Likewise, on the precise clock: from now on a release must serve the oldest waiter. */
+    _Atomic nanos handover_at;
     _Atomic bool closed;
     const option_set *options;
 

@@ -67,13 +67,19 @@ static bool try_grant(core *state, waiter *caller, nanos now) {
     return true;
 }
 
+/* Storing only a change keeps the line in the fast path's caches. */
+static void publish(_Atomic nanos *shared, nanos value) {
+    if (*shared != value) {
+        *shared = value;
+    }
+}
+
 static void set_gate(core *state) {
     const waiter *const oldest = semaphore_oldest(&state->admission);
-    const nanos gate = oldest ? oldest->overtakable_until : NEVER;
-    /* Storing only a change keeps the line in the fast path's caches. */
-    if (state->gate != gate) {
-        state->gate = gate;
-    }
+    publish(&state->gate, oldest ? oldest->overtakable_until : NEVER);
+    publish(&state->handover_at, !oldest                     ? NEVER
+                                 : oldest->overtakable_until ? oldest->arrived_at + HANDOVER_AFTER
+                                                             : 0);
 }
 
 void lending_dispatch(core *state, nanos now) {

@@ -7,6 +7,9 @@
 /* A reply that no borrower collects is collected this soon, so that a failure frees its locks. */
 #define COLLECT_WITHIN (25 * MILLISECOND)
 
+/* How long a thread that keeps coming back may keep its connection from a waiter. */
+#define HANDOVER_AFTER (5 * MILLISECOND)
+
 /* Every event that frees a permit or a connection, or changes the queue's head, ends here (I6). */
 void lending_dispatch(core *state, nanos now);
 

@@ -2,6 +2,7 @@
 #ifndef PQPOOL_CORE_PARKING_H
 #define PQPOOL_CORE_PARKING_H
 
+#include "base/likely.h"
 #include "core/core.h"
 
 /* Needs no lock. Relaxed: a waiter that is still arriving has no claim to be first. */
@@ -13,13 +14,14 @@ static inline bool parking_gate_is_open(const core *state, nanos coarse_now) {
 static inline uint64_t parking_take(slot *record) {
     /* Relaxed: only a guess, which the exchange confirms. */
     uint64_t word = atomic_load_explicit(&record->word, memory_order_relaxed);
+    if (!LIKELY((word & (WORD_STATE | WORD_PINNED)) == SLOT_PARKED)) {
+        return 0;
+    }
     const uint64_t ticket = word + WORD_GENERATION + SLOT_LENT - SLOT_PARKED;
     /* Acquire: pairs with the release that parked it. */
-    return (word & (WORD_STATE | WORD_PINNED)) == SLOT_PARKED &&
-                   atomic_compare_exchange_strong_explicit(
-                       &record->word, &word, ticket, memory_order_acquire, memory_order_relaxed)
-               ? ticket
-               : 0;
+    const bool taken = atomic_compare_exchange_strong_explicit(
+        &record->word, &word, ticket, memory_order_acquire, memory_order_relaxed);
+    return LIKELY(taken) ? ticket : 0;
 }
 
 /* Needs no lock. False if the lease was pinned, and so must come back through the lock. */

@@ -5,30 +5,21 @@
 #include "pool/habit.h"
 
 /* When the oldest waiter takes back a connection kept by a thread that did not return after all. */
-#define OVERTAKEN_AT_MOST (5 * MILLISECOND)
+#define OVERTAKEN_AT_MOST (HANDOVER_AFTER + MILLISECOND)
 
 /* As a timeout: acquire_timeout. */
 #define BY_OPTION ((nanos)-1)
 
 _Thread_local habit this_thread __attribute__((tls_model("initial-exec")));
 
-typedef struct {
-    connection *conn;
-    uint64_t ticket; /* 0 if nothing was taken */
-    nanos coarse_now;
-} parked_take;
-
-static inline parked_take take_parked(pqpool *pool) {
+/* The ticket of the lease taken on `*conn`, or 0. */
+static inline uint64_t take_parked(pqpool *pool, connection **conn, nanos *coarse_now) {
+    *coarse_now = clock_coarse();
     /* Acquire: another thread that shares the cell may have stored a record it just made. */
-    parked_take taken = {
-        .conn = atomic_load_explicit(&pool->hints[this_thread.hint], memory_order_acquire)};
-    if (taken.conn) {
-        taken.coarse_now = clock_coarse();
-        if (parking_gate_is_open(&pool->core, taken.coarse_now)) {
-            taken.ticket = parking_take(&taken.conn->slot);
-        }
-    }
-    return taken;
+    *conn = atomic_load_explicit(&pool->hints[this_thread.hint], memory_order_acquire);
+    return LIKELY(*conn) && LIKELY(parking_gate_is_open(&pool->core, *coarse_now))
+               ? parking_take(&(*conn)->slot)
+               : 0;
 }
 
 static void remember(pqpool *pool, connection *conn) {
@@ -123,17 +114,17 @@ __attribute__((noinline)) static pqpool_status acquire_slowly(pqpool *pool, conn
 
 __attribute__((always_inline)) static inline pqpool_status
 acquire(pqpool *pool, nanos timeout, pqpool_lease *lease, pqpool_error *err, const char *site) {
-    const parked_take taken = pool && lease ? take_parked(pool) : (parked_take){0};
-    connection *const conn = taken.conn;
-    if (__builtin_expect(taken.ticket && taken.coarse_now < conn->trusted_until &&
-                             !this_thread.released_at &&
-                             PQstatus(conn->session.conn) == CONNECTION_OK,
-                         true)) {
+    connection *conn = NULL;
+    nanos coarse_now = 0;
+    const uint64_t ticket =
+        LIKELY(pool) && LIKELY(lease) ? take_parked(pool, &conn, &coarse_now) : 0;
+    if (LIKELY(ticket) && LIKELY(coarse_now < conn->trusted_until) &&
+        LIKELY(!this_thread.released_at) && LIKELY(PQstatus(conn->session.conn) == CONNECTION_OK)) {
         tally(&conn->waits.buckets[0], 1);
-        lease_begin(conn, taken.ticket, taken.coarse_now, site, lease);
+        lease_begin(conn, ticket, coarse_now, site, lease);
         return PQPOOL_OK;
     }
-    return acquire_slowly(pool, conn, taken.ticket, timeout, false, lease, err, site);
+    return acquire_slowly(pool, conn, ticket, timeout, false, lease, err, site);
 }
 
 pqpool_status pqpool_acquire_at(pqpool *pool, pqpool_lease *lease, pqpool_error *err,
@@ -149,6 +140,8 @@ pqpool_status pqpool_acquire_timed_at(pqpool *pool, int timeout_ms, pqpool_lease
 pqpool_status acquire_checked(pqpool *pool, nanos deadline, pqpool_lease *lease, pqpool_error *err,
                               const char *site) {
     const nanos timeout = deadline ? max_of(deadline - clock_now(), 0) : BY_OPTION;
-    const parked_take taken = take_parked(pool);
-    return acquire_slowly(pool, taken.conn, taken.ticket, timeout, true, lease, err, site);
+    connection *conn = NULL;
+    nanos coarse_now = 0;
+    const uint64_t ticket = take_parked(pool, &conn, &coarse_now);
+    return acquire_slowly(pool, conn, ticket, timeout, true, lease, err, site);
 }

@@ -8,7 +8,7 @@
 
 typedef struct {
     uint32_t hint;     /* its cell in every pool's hints; 0, which stays empty, until it has one */
-    uint32_t streak;   /* how often in a row it borrowed again straight after a contended release */
+    int credit;        /* earned by borrowing again straight after a contended release */
     nanos released_at; /* of that release, until the next acquire has judged it */
 } habit;
 
@@ -19,17 +19,17 @@ extern _Thread_local habit this_thread __attribute__((tls_model("initial-exec"))
  * Handing a connection to a sleeping waiter costs two thread switches. A thread that reliably
  * borrows again at once keeps it instead, for as long as promise 5 lets it overtake.
  */
-enum { CONVINCING_STREAK = 16 };
+enum { CONVINCING = 16, MOST_CREDIT = 32, COST_OF_A_MISS = 12 };
 #define AT_ONCE (50 * MICROSECOND)
 
 static inline bool habit_predicts_return(void) {
-    return this_thread.streak >= CONVINCING_STREAK;
+    return this_thread.credit >= CONVINCING;
 }
 
 static inline void habit_note_acquire(nanos now) {
     if (this_thread.released_at) {
-        const bool at_once = now - this_thread.released_at < AT_ONCE;
-        this_thread.streak = at_once ? this_thread.streak + !habit_predicts_return() : 0;
+        const int change = now - this_thread.released_at < AT_ONCE ? 1 : -COST_OF_A_MISS;
+        this_thread.credit = (int)min_of(max_of(this_thread.credit + change, 0), MOST_CREDIT);
         this_thread.released_at = 0;
     }
 }

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* Under promise 5's 10 ms with room to spare, yet long enough to spare most context switches. */
-#define OVERTAKE_WINDOW (4 * MILLISECOND)
+/* Promise 5's 10 ms, less room for a late tick. It binds only if the waiter's own timer is late. */
+#define OVERTAKE_WINDOW (8 * MILLISECOND)
 
 const pqpool_hooks *pool_hooks(const pqpool *pool) {
     static const pqpool_hooks NONE;

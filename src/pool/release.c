@@ -126,8 +126,8 @@ static pqpool_status return_under_lock(connection *conn, verdict *result) {
     }
     state->counts.rollbacks += result->status == PQPOOL_EROLLEDBACK;
     const bool contended = state->admission.waiters.count > 0;
-    const bool coming_back =
-        contended && habit_predicts_return() && parking_gate_is_open(state, clock_coarse());
+    const bool coming_back = contended && habit_predicts_return() && now < state->handover_at &&
+                             parking_gate_is_open(state, clock_coarse());
     /* Once the slot is back, nothing else keeps the pool from being freed. */
     if (result->complaint) {
         pool_retain(pool);
@@ -154,9 +154,9 @@ static bool claim(connection *conn, uint64_t ticket) {
            atomic_compare_exchange_strong(&conn->slot.stamp, &ticket, 0);
 }
 
-static void record_hold(connection *conn, pqpool_status status) {
+static void record_hold(connection *conn, pqpool_status status, nanos now) {
     if (conn->session.marks & (MARK_TIMED | MARK_USED)) {
-        const nanos held = clock_now() - conn->slot.lent_at;
+        const nanos held = now - conn->slot.lent_at;
         histogram_record(&conn->holds, held);
         pool_observe(conn->pool, (pqpool_event){.kind = PQPOOL_EVENT_RELEASED,
                                                 .status = status,
@@ -176,8 +176,9 @@ __attribute__((noinline)) static pqpool_status end_lease(connection *conn, uint6
         return PQPOOL_OK;
     }
     session *const self = &conn->session;
+    const nanos now = clock_now();
     verdict result = judge(self, how);
-    record_hold(conn, state == SLOT_REVOKED ? conn->slot.revoked_as : result.status);
+    record_hold(conn, state == SLOT_REVOKED ? conn->slot.revoked_as : result.status, now);
     if (result.close && result.reason == PQPOOL_CLOSE_DETACHED) {
         connection_watch(conn, EPOLL_CTL_DEL, 0);
         result.detached = session_disown(self);
@@ -190,7 +191,7 @@ __attribute__((noinline)) static pqpool_status end_lease(connection *conn, uint6
     self->marks = 0;
     const bool routine = !result.close && !result.chore_sent && result.status == PQPOOL_OK &&
                          !self->failed && !(result.marks & (MARK_BLOATED | MARK_READ_ONLY));
-    if (routine && parking_put(&conn->slot, ticket)) {
+    if (routine && now < conn->pool->core.handover_at && parking_put(&conn->slot, ticket)) {
         return PQPOOL_OK;
     }
     const pqpool_status status = return_under_lock(conn, &result);
@@ -212,15 +213,14 @@ static pqpool_status end_as(pqpool_lease *lease, lease_end how, PGconn **detache
 }
 
 pqpool_status pqpool_release(pqpool_lease *lease) {
-    connection *const conn = lease ? lease->private_record : NULL;
+    connection *const conn = LIKELY(lease) ? lease->private_record : NULL;
     /* Relaxed: a live lease's holder already owns the session, and a stale one touches nothing. */
-    if (__builtin_expect(conn &&
-                             atomic_load_explicit(&conn->slot.word, memory_order_relaxed) ==
-                                 lease->private_ticket &&
-                             !conn->session.marks && session_is_quiet(&conn->session),
-                         true)) {
+    if (LIKELY(conn) &&
+        LIKELY(atomic_load_explicit(&conn->slot.word, memory_order_relaxed) ==
+               lease->private_ticket) &&
+        LIKELY(!conn->session.marks) && session_is_quiet(&conn->session)) {
         session_restore_modes(&conn->session);
-        if (parking_put(&conn->slot, lease->private_ticket)) {
+        if (LIKELY(parking_put(&conn->slot, lease->private_ticket))) {
             *lease = (pqpool_lease){0};
             return PQPOOL_OK;
         }

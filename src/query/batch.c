@@ -25,12 +25,21 @@ int batch_add(batch *work, const char *sql) {
 }
 
 void batch_add_commit(batch *work) {
+    session *const self = work->session;
+    /* Never by name: the statement before may have dropped or replaced what is prepared. */
     work->commit_step = batch_add(work, "COMMIT");
-    for (const char *const *sql = reset_statements(work->session); *sql; sql++) {
-        batch_add(work, *sql);
+    if (!session_resets(self)) {
+        return;
     }
-    const char *step = session_resets(work->session) ? work->session->set_up_steps : NULL;
-    for (; step && *step; step += strlen(step) + 1) {
+    if (reset_choose_to_keep(self)) {
+        for (int i = 0; i < BUILT_IN && !work->refused; i++) {
+            const char *const name = self->context->declared.built_in[i].name;
+            batch_note(work, PQsendQueryPrepared(self->conn, name, 0, NULL, NULL, NULL, 0));
+        }
+    } else {
+        batch_add(work, "DISCARD ALL");
+    }
+    for (const char *step = self->set_up_steps; step && *step; step += strlen(step) + 1) {
         batch_add(work, step);
     }
 }

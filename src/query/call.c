@@ -52,6 +52,11 @@ pqpool_status call_lost(call *self, bool in_doubt) {
     return status;
 }
 
+bool call_was_cancelled(const call *self) {
+    return strcmp(self->cause.sqlstate, "57014") == 0 &&
+           lease_revocation(&self->lease) != PQPOOL_OK;
+}
+
 pqpool_status call_end(call *self, pqpool_status status, pqpool_error *err) {
     release_quietly(&self->lease);
     if (self->retained) {

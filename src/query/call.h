@@ -34,6 +34,9 @@ static inline session *call_session(const call *self) {
  */
 pqpool_status call_lost(call *self, bool in_doubt);
 
+/* Whether `cause` is the revocation's own cancel, which behind a pooler comes before the cut. */
+bool call_was_cancelled(const call *self);
+
 pqpool_status call_end(call *self, pqpool_status status, pqpool_error *err);
 
 #endif

@@ -138,7 +138,7 @@ static pqpool_status exec_on_lease(call *self, const request *wanted, PGresult *
     PGresult **outcome = &work.result;
     if (!work.committed || !work.result) {
         batch_explain(&work, PQPOOL_EQUERY, &self->cause);
-        const bool answered = batch_was_refused(&work);
+        const bool answered = batch_was_refused(&work) && !call_was_cancelled(self);
         status = answered ? PQPOOL_EQUERY : call_lost(self, !provably_did_not_run(&work));
         outcome = answered ? &work.error : NULL;
     }

@@ -20,7 +20,9 @@ typedef struct {
 
 static pqpool_status fail_batch(transaction *self, const batch *work, bool in_doubt) {
     batch_explain(work, PQPOOL_EQUERY, &self->call.cause);
-    return batch_was_refused(work) ? PQPOOL_EQUERY : call_lost(&self->call, in_doubt);
+    return batch_was_refused(work) && !call_was_cancelled(&self->call)
+               ? PQPOOL_EQUERY
+               : call_lost(&self->call, in_doubt);
 }
 
 static pqpool_status begin(transaction *self, session *leased) {

@@ -32,15 +32,21 @@ bool statement_text_equal(const statement_text *a, const statement_text *b) {
 }
 
 void catalog_init(catalog *declared) {
-    *declared = (catalog){{
+#define ENTRY(what, statement_sql)                                                                 \
+    {.name = RESERVED_PREFIX "reset_" #what, .text.sql = (statement_sql)},
+    *declared = (catalog){{RESET_STEPS(ENTRY){
         .name = AUDIT_NAME,
         .text.sql = "SELECT pg_catalog.count(*) AS " AUDIT_COLUMN ", pg_catalog.bool_or(from_sql), "
                     "pg_catalog.pg_advisory_unlock_all() FROM pg_catalog.pg_prepared_statement()",
-    }};
+    }}};
+    for (int i = 1; i < BUILT_IN; i++) {
+        declared->built_in[i].index = i;
+        declared->built_in[i - 1].next = &declared->built_in[i];
+    }
 }
 
 void catalog_free(catalog *declared) {
-    for (statement *entry = declared->audit.next; entry;) {
+    for (statement *entry = catalog_first_declared(declared); entry;) {
         statement *const next = entry->next;
         free(entry);
         entry = next;
@@ -49,7 +55,7 @@ void catalog_free(catalog *declared) {
 
 const statement *catalog_find(const catalog *declared, const char *name) {
     const uint64_t hash = hash_text(name);
-    const statement *entry = declared->audit.next;
+    const statement *entry = catalog_first_declared(declared);
     while (entry && (entry->hash != hash || strcmp(entry->name, name) != 0)) {
         entry = entry->next;
     }
@@ -58,11 +64,11 @@ const statement *catalog_find(const catalog *declared, const char *name) {
 
 pqpool_status catalog_add(catalog *declared, statement *added, pqpool_error *err) {
     const statement *const namesake = catalog_find(declared, added->name);
-    statement *last = &declared->audit;
+    statement *last = declared->built_in;
     while (last->next) {
         last = last->next;
     }
-    if (!namesake && last->index < MOST_DECLARED) {
+    if (!namesake && last->index + 1 < BUILT_IN + MOST_DECLARED) {
         added->hash = hash_text(added->name);
         added->index = last->index + 1;
         last->next = added;

@@ -9,6 +9,18 @@
 #define AUDIT_NAME RESERVED_PREFIX "audit"
 #define AUDIT_COLUMN RESERVED_PREFIX "kept"
 
+/*
+ * DISCARD ALL less what it does to prepared statements and advisory locks. RESET ALL comes first,
+ * to lift the borrower's statement_timeout; it leaves the role, hence the second.
+ */
+#define RESET_STEPS(X)                                                                             \
+    X(settings, "RESET ALL")                                                                       \
+    X(role, "SET SESSION AUTHORIZATION DEFAULT") X(cursors, "CLOSE ALL") X(channels, "UNLISTEN *") \
+        X(temp, "DISCARD TEMP") X(sequences, "DISCARD SEQUENCES")
+
+/* Those steps, then the audit: it counts the prepared statements and frees the advisory locks. */
+enum { BUILT_IN = 7 };
+
 enum { MOST_DECLARED = 1024, MOST_PARAMETERS = 65535, STATEMENT_NAME_SIZE = 64 };
 
 typedef struct {
@@ -31,9 +43,12 @@ statement *statement_new(size_t header_size, const statement_text *text);
 bool statement_text_equal(const statement_text *a, const statement_text *b);
 
 typedef struct {
-    /* The first entry: counts a session's prepared statements, and frees its advisory locks. */
-    statement audit;
+    statement built_in[BUILT_IN]; /* linked like the rest, which follow the last */
 } catalog;
+
+static inline statement *catalog_first_declared(const catalog *declared) {
+    return declared->built_in[BUILT_IN - 1].next;
+}
 
 void catalog_init(catalog *declared);
 void catalog_free(catalog *declared);

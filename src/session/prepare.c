@@ -14,11 +14,12 @@ static const statement *first_missing(const session *self, const statement *from
 }
 
 static const statement *first_wanted(const session *self) {
-    const statement *const audit = &self->context->declared.audit;
-    if (!session_is_stable(self) || (!audit->next && !options_of(self)->statement_cache)) {
+    const catalog *const all = &self->context->declared;
+    const statement *const declared = catalog_first_declared(all);
+    if (!session_is_stable(self) || (!declared && !options_of(self)->statement_cache)) {
         return NULL;
     }
-    return first_missing(self, session_resets(self) ? audit : audit->next);
+    return first_missing(self, session_resets(self) ? all->built_in : declared);
 }
 
 bool prepare_is_needed(const session *self) {

@@ -6,23 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* DISCARD ALL less what it does to prepared statements and advisory locks. RESET ALL comes first,
- * to lift the borrower's statement_timeout; it leaves the role, hence the second. */
-#define COMMON_STEPS(X)                                                                            \
-    X("RESET ALL")                                                                                 \
-    X("SET SESSION AUTHORIZATION DEFAULT")                                                         \
-    X("CLOSE ALL")                                                                                 \
-    X("UNLISTEN *")                                                                                \
-    X("DISCARD TEMP")                                                                              \
-    X("DISCARD SEQUENCES")
-#define KEEPING_STEPS(X) COMMON_STEPS(X) X("EXECUTE " AUDIT_NAME)
+#define JOINED(what, sql) sql ";"
+#define KEEPING_SQL RESET_STEPS(JOINED) "EXECUTE " AUDIT_NAME ";"
 /* DISCARD ALL cannot share a query string with anything else. */
-#define WIPING_STEPS(X)                                                                            \
-    COMMON_STEPS(X)                                                                                \
-    X("SELECT pg_catalog.pg_advisory_unlock_all()") X("DEALLOCATE ALL") X("DISCARD PLANS")
-
-#define JOINED(sql) sql ";"
-#define LISTED(sql) (sql),
+#define WIPING_SQL                                                                                 \
+    RESET_STEPS(JOINED) "SELECT pg_catalog.pg_advisory_unlock_all();DEALLOCATE ALL;DISCARD PLANS;"
 
 static const char *or_empty(const char *text) {
     return text ? text : "";
@@ -30,6 +18,11 @@ static const char *or_empty(const char *text) {
 
 static int statements_kept(const session *self) {
     return self->prepared_count + (int)self->cache.by_use.count;
+}
+
+static bool has_built_ins(const session *self) {
+    const uint64_t all = (UINT64_C(1) << BUILT_IN) - 1;
+    return (self->prepared[0] & all) == all;
 }
 
 static bool has_set_up(const session *self) {
@@ -56,16 +49,17 @@ uint64_t reset_literal_style(const session *self) {
     return hash_reported(self, NAMES);
 }
 
-static void choose_to_keep(session *self) {
+bool reset_choose_to_keep(session *self) {
     if (session_resets(self)) {
-        self->wipe = self->wipe || !session_has_prepared(self, &self->context->declared.audit) ||
-                     reset_literal_style(self) != self->literal_style;
+        self->wipe =
+            self->wipe || !has_built_ins(self) || reset_literal_style(self) != self->literal_style;
     } else {
         /* The borrowers' own statements are theirs to keep, unless the pool's need mending. */
         self->wipe = self->wipe && statements_kept(self) > 0;
     }
     self->keeping = !self->wipe;
     self->audited = -1;
+    return self->keeping;
 }
 
 bool reset_is_needed(const session *self) {
@@ -90,7 +84,7 @@ static send_outcome send_joined(session *self, const char *rollback, const char 
 
 send_outcome reset_send(session *self) {
     const char *const rollback = PQtransactionStatus(self->conn) == PQTRANS_IDLE ? "" : "ROLLBACK;";
-    choose_to_keep(self);
+    reset_choose_to_keep(self);
     if (!session_resets(self)) {
         return send_joined(self, rollback, self->wipe ? "DEALLOCATE ALL" : "", false);
     }
@@ -103,8 +97,7 @@ send_outcome reset_send(session *self) {
     }
     const bool set_up_now = self->set_up_results > 0 && dialect_of(self) == self->login_dialect;
     self->todo = set_up_now ? self->todo & ~(unsigned)CHORE_SET_UP : self->todo | CHORE_SET_UP;
-    return send_joined(self, rollback, self->wipe ? WIPING_STEPS(JOINED) : KEEPING_STEPS(JOINED),
-                       set_up_now);
+    return send_joined(self, rollback, self->wipe ? WIPING_SQL : KEEPING_SQL, set_up_now);
 }
 
 send_outcome reset_send_set_up(session *self) {
@@ -135,17 +128,6 @@ void reset_split_set_up(session *self) {
     } else {
         free(steps);
     }
-}
-
-const char *const *reset_statements(session *self) {
-    static const char *const KEEPING[] = {KEEPING_STEPS(LISTED) NULL};
-    static const char *const WIPING[] = {"DISCARD ALL", NULL};
-    static const char *const NONE[] = {NULL};
-    if (!session_resets(self)) {
-        return NONE;
-    }
-    choose_to_keep(self);
-    return self->wipe ? WIPING : KEEPING;
 }
 
 void reset_see_result(session *self, const PGresult *result) {

@@ -12,8 +12,8 @@ typedef enum { SEND_NOTHING, SEND_DONE, SEND_FAILED } send_outcome;
 send_outcome reset_send(session *self);
 send_outcome reset_send_set_up(session *self);
 
-/* The statements that reset a session inside a pipeline, up to a NULL; there may be none. */
-const char *const *reset_statements(session *self);
+/* Begins a reset: decides whether the session's prepared statements can be kept. */
+bool reset_choose_to_keep(session *self);
 
 /* For each successful result of a reset. */
 void reset_see_result(session *self, const PGresult *result);

@@ -5,6 +5,7 @@
 #ifndef PQPOOL_SESSION_SESSION_H
 #define PQPOOL_SESSION_SESSION_H
 
+#include "base/likely.h"
 #include "base/log.h"
 #include "config/config.h"
 #include "session/cache.h"
@@ -90,7 +91,7 @@ struct session {
     pqpool_close_reason failure;
     bool needs_cancel; /* the server may still be running something */
 
-    uint64_t prepared[MOST_DECLARED / 64 + 1]; /* a bit for each catalog entry */
+    uint64_t prepared[(BUILT_IN + MOST_DECLARED + 63) / 64]; /* a bit for each catalog entry */
     int prepared_count;
     statement_cache cache;
     bool wipe;    /* its prepared statements are not just the pool's own: drop them all */
@@ -134,8 +135,8 @@ static inline bool session_has_prepared(const session *self, const statement *de
 
 /* Working, outside a transaction and a pipeline, and with nothing unread. */
 static inline bool session_is_quiet(const session *self) {
-    return PQtransactionStatus(self->conn) == PQTRANS_IDLE &&
-           PQpipelineStatus(self->conn) == PQ_PIPELINE_OFF;
+    return LIKELY(PQtransactionStatus(self->conn) == PQTRANS_IDLE) &&
+           LIKELY(PQpipelineStatus(self->conn) == PQ_PIPELINE_OFF);
 }
 
 /* Setting each is as cheap as asking, and a hook's argument cannot be asked for at all. */

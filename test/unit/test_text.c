@@ -18,6 +18,7 @@ static const struct {
     {"acquire_timeout=0 name='it''s \\\\ \\''", 0, "it's \\ '"},
     {"\xef\xbb\xbf# note\r\n\r\nacquire_timeout=Off # never\r\nname=a#b\r\n", OFF, "a#b"},
     {"name='two\r\nlines'\racquire_timeout=1d", 86400 * SECOND, "two\nlines"},
+    {"name\u00a0=\u00a0pasted\u00a0acquire_timeout=1s", SECOND, "pasted"},
     {"name=first name=last", 5 * SECOND, "last"},
 };
 
@@ -53,6 +54,7 @@ static const struct {
     {"", "name= max_size=5", "name: quote a value"},
     {"", "name='open", "name: the closing quote is missing"},
     {"", "session_sql=SET role", "session_sql: expected key=value"},
+    {"", "name=\u2018pasted\u2019", "curly quote"},
     {"", "[pool]", "expected key=value"},
     {"", "password=a s3cret", "password: the text after its value"},
     {"", "password=a s3cret=b", "password: the text after its value"},
