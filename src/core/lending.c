@@ -139,6 +139,7 @@ void lending_request(core *state, waiter *caller, bool may_overtake, nanos now) 
         /* Threads that take turns should share a connection, not keep one warm each. */
         parking_recall_recent(state, now);
         if (try_grant(state, caller, now)) {
+            caller->overtook = state->admission.waiters.count > 0;
             return;
         }
     }
@@ -147,6 +148,7 @@ void lending_request(core *state, waiter *caller, bool may_overtake, nanos now) 
 
 void lending_request_again(core *state, waiter *caller, nanos now) {
     caller->granted = NULL;
+    caller->overtook = false;
     caller->overtakable_until = 0;
     if (state->closed) {
         refuse(state, caller, PQPOOL_ECLOSED);

@@ -20,6 +20,7 @@ typedef struct {
     bool refused; /* it failed before its deadline */
     slot *granted;
     uint64_t ticket;
+    bool overtook;
     bool last_resort; /* no other connection is likelier to be ready */
 } waiter;
 

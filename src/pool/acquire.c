@@ -137,11 +137,11 @@ pqpool_status pqpool_acquire_timed_at(pqpool *pool, int timeout_ms, pqpool_lease
     return acquire(pool, from_timeout_ms(timeout_ms), lease, err, site);
 }
 
-pqpool_status acquire_checked(pqpool *pool, nanos deadline, pqpool_lease *lease, pqpool_error *err,
-                              const char *site) {
+pqpool_status acquire_by(pqpool *pool, nanos deadline, bool always_poll, pqpool_lease *lease,
+                         pqpool_error *err, const char *site) {
     const nanos timeout = deadline ? max_of(deadline - clock_now(), 0) : BY_OPTION;
     connection *conn = NULL;
     nanos coarse_now = 0;
     const uint64_t ticket = take_parked(pool, &conn, &coarse_now);
-    return acquire_slowly(pool, conn, ticket, timeout, true, lease, err, site);
+    return acquire_slowly(pool, conn, ticket, timeout, always_poll, lease, err, site);
 }

@@ -32,8 +32,11 @@ static chores_state check(connection *conn, const waiter *caller, bool always_po
         return chores_begin(self); /* has none, so this is PQstatus */
     }
     const bool may_wait = self->current && caller->last_resort && !caller->from_loop;
+    /* One that overtook would wait this long in the queue, and a timer beyond the next scheduler
+     * tick is much cheaper to set. */
+    const nanos patience = caller->overtook ? HANDOVER_AFTER : REPLY_PATIENCE;
     const chores_state state =
-        chores_advance(self, may_wait ? min_of(clock_now() + REPLY_PATIENCE, caller->deadline) : 0);
+        chores_advance(self, may_wait ? min_of(clock_now() + patience, caller->deadline) : 0);
     conn->checked_until = state == CHORES_DONE ? coarse_now + conn->pool->check_span : 0;
     return state;
 }

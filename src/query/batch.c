@@ -34,7 +34,9 @@ void batch_add_commit(batch *work) {
     if (reset_choose_to_keep(self)) {
         for (int i = 0; i < BUILT_IN && !work->refused; i++) {
             const char *const name = self->context->declared.built_in[i].name;
-            batch_note(work, PQsendQueryPrepared(self->conn, name, 0, NULL, NULL, NULL, 0));
+            if (i != TEMP_STEP || self->has_temp) {
+                batch_note(work, PQsendQueryPrepared(self->conn, name, 0, NULL, NULL, NULL, 0));
+            }
         }
     } else {
         batch_add(work, "DISCARD ALL");

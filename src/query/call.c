@@ -8,6 +8,7 @@ void call_start(call *self, pqpool *pool, int timeout_ms, const char *site) {
     self->deadline = timeout_ms ? after(clock_now(), from_timeout_ms(timeout_ms)) : 0;
     self->lease = (pqpool_lease){0};
     self->retained = false;
+    self->always_poll = false;
 }
 
 static pqpool_status too_late(call *self) {
@@ -17,8 +18,8 @@ static pqpool_status too_late(call *self) {
 }
 
 pqpool_status call_borrow(call *self) {
-    const pqpool_status status =
-        acquire_checked(self->pool, self->deadline, &self->lease, &self->cause, self->site);
+    const pqpool_status status = acquire_by(self->pool, self->deadline, self->always_poll,
+                                            &self->lease, &self->cause, self->site);
     if (status != PQPOOL_OK || !self->deadline) {
         return status;
     }

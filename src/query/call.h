@@ -10,6 +10,7 @@ typedef struct {
     nanos deadline; /* 0: the pool's own timeouts */
     pqpool_lease lease;
     bool retained;
+    bool always_poll; /* ignore check_window */
     pqpool_error cause;
 } call;
 

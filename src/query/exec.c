@@ -201,6 +201,8 @@ pqpool_status pqpool_exec_query_at(pqpool *pool, const pqpool_query *query, PGre
     }
     call self;
     call_start(&self, pool, known.timeout_ms, site);
+    /* With no Parse to fail first, a connection that has just died would leave the outcome open. */
+    self.always_poll = wanted.declared || pool->config.options.statement_cache > 0;
     for (int replaced = 0; (status = call_borrow(&self)) == PQPOOL_OK; replaced++) {
         status = exec_on_lease(&self, &wanted, result);
         if (status != PQPOOL_EUNAVAILABLE || replaced == MOST_REPLACEMENTS) {

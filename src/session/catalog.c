@@ -37,7 +37,8 @@ void catalog_init(catalog *declared) {
     *declared = (catalog){{RESET_STEPS(ENTRY){
         .name = AUDIT_NAME,
         .text.sql = "SELECT pg_catalog.count(*) AS " AUDIT_COLUMN ", pg_catalog.bool_or(from_sql), "
-                    "pg_catalog.pg_advisory_unlock_all() FROM pg_catalog.pg_prepared_statement()",
+                    "pg_catalog.pg_my_temp_schema(), pg_catalog.pg_advisory_unlock_all() "
+                    "FROM pg_catalog.pg_prepared_statement()",
     }}};
     for (int i = 1; i < BUILT_IN; i++) {
         declared->built_in[i].index = i;

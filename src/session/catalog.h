@@ -15,11 +15,12 @@
  */
 #define RESET_STEPS(X)                                                                             \
     X(settings, "RESET ALL")                                                                       \
-    X(role, "SET SESSION AUTHORIZATION DEFAULT") X(cursors, "CLOSE ALL") X(channels, "UNLISTEN *") \
-        X(temp, "DISCARD TEMP") X(sequences, "DISCARD SEQUENCES")
+    X(role, "SET SESSION AUTHORIZATION DEFAULT")                                                   \
+    X(cursors, "CLOSE ALL") X(channels, "UNLISTEN *") X(sequences, "DISCARD SEQUENCES")            \
+        X(temp, "DISCARD TEMP")
 
 /* Those steps, then the audit: it counts the prepared statements and frees the advisory locks. */
-enum { BUILT_IN = 7 };
+enum { TEMP_STEP = 5, BUILT_IN = 7 };
 
 enum { MOST_DECLARED = 1024, MOST_PARAMETERS = 65535, STATEMENT_NAME_SIZE = 64 };
 

@@ -1,10 +1,13 @@
 #include "session/reset.h"
 
+#include "base/clock.h"
 #include "base/random.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#define SHORTEST_STATEMENT_TIMEOUT MILLISECOND
 
 #define JOINED(what, sql) sql ";"
 #define KEEPING_SQL RESET_STEPS(JOINED) "EXECUTE " AUDIT_NAME ";"
@@ -82,6 +85,29 @@ static send_outcome send_joined(session *self, const char *rollback, const char 
     return sent ? SEND_DONE : SEND_FAILED;
 }
 
+/*
+ * The borrower's statement_timeout can fire too late to fail DISCARD ALL, and the server then
+ * raises it at the next message, which must be ours. A Sync is that message. While replies come
+ * sooner than any timeout can fire, the cheaper simple query will do, and is repeated if one does
+ * not.
+ */
+static send_outcome send_discard(session *self) {
+    self->discard_sent_at = clock_now();
+    const bool sent = self->replies_quickly ? PQsendQuery(self->conn, "DISCARD ALL")
+                                            : PQsendQueryParams(self->conn, "DISCARD ALL", 0, NULL,
+                                                                NULL, NULL, NULL, 0);
+    return sent ? SEND_DONE : SEND_FAILED;
+}
+
+static void time_discard(session *self) {
+    const nanos took = clock_now() - self->discard_sent_at;
+    if (self->replies_quickly && took >= SHORTEST_STATEMENT_TIMEOUT) {
+        self->todo |= CHORE_RESET;
+    }
+    self->replies_quickly = took < SHORTEST_STATEMENT_TIMEOUT / 2;
+    self->discard_sent_at = 0;
+}
+
 send_outcome reset_send(session *self) {
     const char *const rollback = PQtransactionStatus(self->conn) == PQTRANS_IDLE ? "" : "ROLLBACK;";
     reset_choose_to_keep(self);
@@ -89,11 +115,7 @@ send_outcome reset_send(session *self) {
         return send_joined(self, rollback, self->wipe ? "DEALLOCATE ALL" : "", false);
     }
     if (self->wipe && !*rollback && !has_set_up(self)) {
-        /* With a Sync after it: the borrower's statement_timeout can fire too late to fail this
-         * statement, and the server then raises it at the next message, which must be ours. */
-        return PQsendQueryParams(self->conn, "DISCARD ALL", 0, NULL, NULL, NULL, NULL, 0)
-                   ? SEND_DONE
-                   : SEND_FAILED;
+        return send_discard(self);
     }
     const bool set_up_now = self->set_up_results > 0 && dialect_of(self) == self->login_dialect;
     self->todo = set_up_now ? self->todo & ~(unsigned)CHORE_SET_UP : self->todo | CHORE_SET_UP;
@@ -131,13 +153,25 @@ void reset_split_set_up(session *self) {
 }
 
 void reset_see_result(session *self, const PGresult *result) {
-    if (PQntuples(result) == 1 && PQnfields(result) > 1 &&
-        strcmp(PQfname(result, 0), AUDIT_COLUMN) == 0 && *PQgetvalue(result, 0, 1) == 'f') {
-        self->audited = (int)strtol(PQgetvalue(result, 0, 0), NULL, 10);
+    enum { COUNT, ANY_FROM_SQL, TEMP_SCHEMA };
+    if (PQntuples(result) != 1 || PQnfields(result) <= TEMP_SCHEMA ||
+        strcmp(PQfname(result, COUNT), AUDIT_COLUMN) != 0) {
+        return;
+    }
+    if (*PQgetvalue(result, 0, ANY_FROM_SQL) == 'f') {
+        self->audited = (int)strtol(PQgetvalue(result, 0, COUNT), NULL, 10);
+    }
+    if (!self->has_temp && *PQgetvalue(result, 0, TEMP_SCHEMA) != '0') {
+        self->has_temp = true;
+        /* A batch skips DISCARD TEMP until now. */
+        self->todo |= self->driver == DRIVER_BATCH ? CHORE_RESET : 0U;
     }
 }
 
 void reset_succeeded(session *self, bool set_up_too) {
+    if (self->discard_sent_at) {
+        time_discard(self);
+    }
     if (set_up_too && has_set_up(self)) {
         self->todo |= CHORE_SET_UP;
     }

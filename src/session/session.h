@@ -89,12 +89,16 @@ struct session {
     chore current;
     bool failed;
     pqpool_close_reason failure;
+    nanos discard_sent_at;
+    bool replies_quickly;
     bool needs_cancel; /* the server may still be running something */
 
     uint64_t prepared[(BUILT_IN + MOST_DECLARED + 63) / 64]; /* a bit for each catalog entry */
     int prepared_count;
     statement_cache cache;
-    bool wipe;    /* its prepared statements are not just the pool's own: drop them all */
+    bool wipe; /* its prepared statements are not just the pool's own: drop them all */
+    bool
+        has_temp; /* the audit has seen a temporary schema, which a session keeps once it has one */
     bool keeping; /* the reset in flight keeps them */
     int audited;  /* how many that reset found; -1 if some came from SQL's PREPARE */
     const statement *preparing;
@@ -152,7 +156,9 @@ static inline void session_restore_hooks(const session *self) {
 /* Only with nothing unsent, as changing the blocking mode flushes. */
 static inline void session_restore_modes(const session *self) {
     session_restore_hooks(self);
-    PQsetnonblocking(self->conn, self->modes.nonblocking);
+    if (!LIKELY(PQisnonblocking(self->conn) == self->modes.nonblocking)) {
+        PQsetnonblocking(self->conn, self->modes.nonblocking);
+    }
 }
 
 typedef enum {
