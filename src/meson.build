@@ -62,9 +62,10 @@ strict_warnings = cc.get_supported_arguments(
 )
 dependencies = [libpq_dep, threads_dep]
 
-# -fno-plt shortens the fast path's calls into libpq; -fno-lto keeps the objects fit for objcopy.
+# -fno-plt shortens the fast path's calls into libpq, and a lease written as one vector is slow to
+# read back. -fno-lto keeps the objects fit for objcopy.
 objects = static_library('pqpool-objects', sources,
-  c_args: strict_warnings + ['-fno-plt', '-fno-lto'],
+  c_args: strict_warnings + ['-fno-plt', '-fno-tree-slp-vectorize', '-fno-lto'],
   include_directories: public_includes,
   dependencies: dependencies,
   gnu_symbol_visibility: 'hidden',
