@@ -19,6 +19,7 @@ foreach name : [
   'libpq_modes',
   'liveness',
   'logging',
+  'misbehaving_hooks',
   'opening',
   'reaper',
   'reset',

@@ -251,6 +251,36 @@ START_TEST(a_child_does_not_upset_the_parents_tls) {
 }
 END_TEST
 
+static PGconn *handed_over;
+static atomic_bool child_has_run;
+
+/* Keeps the pool's record of the detached connection in use across the fork. */
+static void dawdle_over_close(void *context, const pqpool_event *event) {
+    (void)context;
+    while (event->kind == PQPOOL_EVENT_CLOSED && !child_has_run) {
+        pause_ms(1);
+    }
+}
+
+static void use_the_detached_connection(void) {
+    run_sql(handed_over, "SET app.mark = 'child'");
+}
+
+START_TEST(a_detached_connection_can_be_handed_to_a_child) {
+    expect_threads(2);
+    inherited =
+        create_pool(test_conninfo(), "min_idle=0", &(pqpool_hooks){.observe = dawdle_over_close});
+    held = borrow(inherited);
+    handed_over = pqpool_detach(&held);
+    pause_ms(SANITIZED ? 100 : 0); /* for the worker to finish allocating */
+    join_child(start_child(use_the_detached_connection));
+    child_has_run = true;
+    ck_assert_str_eq(query_text(handed_over, "SHOW app.mark"), "child");
+    PQfinish(handed_over);
+    close_pool(inherited);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("fork");
     TCase *tests = test_case(suite, "fork");
@@ -259,6 +289,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_pool_that_was_never_used_works_on_both_sides);
     tcase_add_test(tests, a_child_does_not_keep_the_parents_sessions_open);
     tcase_add_test(tests, forking_under_load_harms_neither_side);
+    tcase_add_test(tests, a_detached_connection_can_be_handed_to_a_child);
     if (cluster_available()) {
         tcase_add_test(tests, a_child_does_not_upset_the_parents_tls);
     } else {

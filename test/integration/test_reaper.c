@@ -157,12 +157,12 @@ START_TEST(max_uses_counts_every_lease) {
 END_TEST
 
 START_TEST(a_connection_with_grown_buffers_is_not_kept) {
-    pqpool *pool = open_pool(test_conninfo(), "max_size=2");
+    pqpool *pool = open_pool(test_conninfo(), "max_size=2 validation_interval=500ms");
     pqpool_lease leases[2];
     borrow_many(pool, leases, 2);
     const int many_rows = PQbackendPID(leases[0].conn);
     const int one_huge_row = PQbackendPID(leases[1].conn);
-    run_sql(leases[0].conn, "SELECT repeat('x', 1000) FROM generate_series(1, 4000)");
+    run_sql(leases[0].conn, "SELECT repeat('x', 1000) FROM generate_series(1, 8000)");
     run_sql(leases[1].conn, "SELECT repeat('x', 4000000)");
     release_many(leases, 2);
     WAIT_UNTIL(closed_by(pool, PQPOOL_CLOSE_BLOATED) > 0);

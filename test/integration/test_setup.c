@@ -201,6 +201,41 @@ START_TEST(a_declaration_under_load_holds_for_the_very_next_lease) {
 }
 END_TEST
 
+START_TEST(a_declared_statement_does_not_keep_a_borrowers_time_zone) {
+    static const char *const changes[] = {"SET TimeZone = 'Asia/Tokyo'",
+                                          "SELECT set_config('TimeZone', 'Asia/Tokyo', false)"};
+    run_sql(test_admin(), "CREATE TABLE watched ()");
+    pqpool *pool = open_pool(format("%s options='-c TimeZone=UTC'", test_conninfo()), "max_size=1");
+    ASSERT_OK(pqpool_declare(pool, "epoch",
+                             "SELECT date_part('epoch', '1970-01-01'::timestamptz), count(*) "
+                             "FROM watched",
+                             0, NULL, NULL));
+    for (int i = 0; i < COUNT_OF(changes); i++) {
+        pqpool_lease lease = borrow(pool);
+        run_sql(lease.conn, changes[i]);
+        /* The server then parses the statement again, under this borrower's settings. */
+        run_sql(test_admin(), format("ALTER TABLE watched ADD column_%d int", i));
+        ck_assert_str_eq(run_declared(lease.conn, "epoch", NULL), "-32400");
+        ASSERT_OK(pqpool_release(&lease));
+        ck_assert_str_eq(declared_on_lease(pool, "epoch"), "0");
+    }
+    close_pool(pool);
+}
+END_TEST
+
+START_TEST(a_declaration_blocked_by_a_lock_is_retried_without_the_validator) {
+    run_sql(test_admin(), "CREATE TABLE migrating AS SELECT 'done'");
+    pqpool *pool = open_logged_pool(test_conninfo(), "max_size=1 validation_interval=off");
+    run_sql(test_admin(), "BEGIN; LOCK migrating");
+    ASSERT_OK(pqpool_declare(pool, "blocked", "TABLE migrating", 0, NULL, NULL));
+    ck_assert_str_eq(text_on_lease(pool, "SELECT 1"), "1");
+    run_sql(test_admin(), "COMMIT");
+    WAIT_UNTIL((pause_ms(20), strcmp(declared_on_lease(pool, "blocked"), "done") == 0));
+    ck_assert_uint_eq(stats_of(pool).closed, 0);
+    close_pool(pool);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("setup");
     TCase *tests = test_case(suite, "setup");
@@ -214,5 +249,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, declarations_are_checked);
     tcase_add_test(tests, the_largest_set_of_declarations_works);
     tcase_add_loop_test(tests, a_declaration_under_load_holds_for_the_very_next_lease, 0, 2);
+    tcase_add_test(tests, a_declared_statement_does_not_keep_a_borrowers_time_zone);
+    tcase_add_test(tests, a_declaration_blocked_by_a_lock_is_retried_without_the_validator);
     return suite;
 }

@@ -259,6 +259,21 @@ START_TEST(release_may_race_free) {
 }
 END_TEST
 
+START_TEST(free_may_overtake_a_close_that_is_still_waiting) {
+    for (int round = 0; round < 10; round++) {
+        pqpool *pool = open_pool(test_conninfo(), "max_size=1");
+        pqpool_lease held = borrow(pool);
+        waiter witness;
+        waiter_start(&witness, pool, PQPOOL_FOREVER);
+        crew_start(pool, 1, 1, close_turn);
+        ASSERT_STATUS(waiter_join(&witness), PQPOOL_ECLOSED);
+        ASSERT_OK(pqpool_release(&held));
+        pqpool_free(pool);
+        crew_join();
+    }
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("shutdown");
     TCase *tests = test_case(suite, "shutdown");
@@ -273,5 +288,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, free_wakes_waiters_that_are_already_inside);
     tcase_add_test(tests, close_under_load_accounts_for_every_connection);
     tcase_add_test(tests, release_may_race_free);
+    tcase_add_test(tests, free_may_overtake_a_close_that_is_still_waiting);
     return suite;
 }

@@ -280,6 +280,27 @@ START_TEST(a_reused_descriptor_number_is_left_alone) {
 }
 END_TEST
 
+START_TEST(output_left_in_blocking_mode_does_not_block_release) {
+    run_sql(test_admin(), "CREATE TABLE writes (id text)");
+    proxy *link = proxy_create(test_conninfo());
+    pqpool *pool = open_logged_pool(proxy_conninfo(link), PATIENT "max_size=1");
+    pqpool_lease lease = borrow(pool);
+    copy_in(lease.conn); /* which leaves bytes in libpq's buffer */
+    proxy_stall_oldest(link);
+    static const char filler[1 << 16];
+    for (int full = 0; full < 3; pause_ms(20)) {
+        full++;
+        while (send(PQsocket(lease.conn), filler, sizeof filler, MSG_NOSIGNAL) > 0) {
+            full = 0;
+        }
+    }
+    ASSERT_STATUS(pqpool_release(&lease), PQPOOL_EUNCERTAIN);
+    ck_assert_str_eq(text_on_lease(pool, "SELECT 1"), "1");
+    close_pool(pool);
+    proxy_destroy(link);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("unfinished");
     TCase *tests = test_case(suite, "unfinished");
@@ -292,5 +313,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_borrowers_pqreset_does_not_cost_later_borrowers_their_set_up);
     tcase_add_test(tests, a_wrong_pqfinish_is_reported_and_replaced);
     tcase_add_loop_test(tests, a_reused_descriptor_number_is_left_alone, 0, 2);
+    tcase_add_test(tests, output_left_in_blocking_mode_does_not_block_release);
     return suite;
 }

@@ -205,6 +205,20 @@ START_TEST(a_waiter_takes_whichever_connection_comes_first) {
 }
 END_TEST
 
+START_TEST(leaked_leases_whose_backends_died_are_not_taken_for_an_outage) {
+    pqpool *pool = open_logged_pool(test_conninfo(), "max_size=1");
+    pqpool_lease leaked;
+    ASSERT_OK(pqpool_acquire_at(pool, &leaked, NULL, "forgetful.c:7"));
+    kill_backend(PQbackendPID(leaked.conn));
+    pqpool_lease lease;
+    pqpool_error err;
+    ASSERT_STATUS(pqpool_acquire_timed(pool, 100, &lease, &err), PQPOOL_ETIMEOUT);
+    ASSERT_CONTAINS(err.message, "forgetful.c:7");
+    ASSERT_OK(pqpool_release(&leaked));
+    close_pool(pool);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("waiters");
     TCase *tests = test_case(suite, "waiters");
@@ -217,5 +231,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, callers_that_never_wait_still_make_the_pool_grow);
     tcase_add_test(tests, a_timeout_names_the_wait_the_counts_and_the_oldest_holders);
     tcase_add_test(tests, a_waiter_takes_whichever_connection_comes_first);
+    tcase_add_test(tests, leaked_leases_whose_backends_died_are_not_taken_for_an_outage);
     return suite;
 }
