@@ -108,7 +108,11 @@ START_TEST(a_real_descriptor_limit_is_named_and_survived) {
         setrlimit(RLIMIT_NOFILE, &tight);
         pqpool_lease lease;
         pqpool_error err;
-        status = pqpool_acquire_timed(pool, 100 * TIME_SCALE, &lease, &err);
+        for (bool tried = false; !tried;) {
+            tried = stats_of(pool).connect_failures > 0;
+            status = pqpool_acquire_timed(pool, 20, &lease, &err);
+            tried = tried || status == PQPOOL_OK || status == PQPOOL_ENOMEM;
+        }
         setrlimit(RLIMIT_NOFILE, &generous);
         if (status != PQPOOL_OK) {
             ASSERT_CONTAINS(err.message, "Too many open files");

@@ -44,9 +44,10 @@ static const struct {
     bool declared;
 } reset_kinds[] = {{"", false}, {"", true}, {"session_sql='SET work_mem = 5000'", false}};
 
-START_TEST(a_reset_costs_one_round_trip) {
+START_TEST(a_reset_costs_one_round_trip_to_a_distant_server) {
     enum { LEASES = 20 };
     proxy *link = proxy_create(test_conninfo());
+    proxy_delay_replies(link, 1000);
     pqpool *pool =
         open_pool(proxy_conninfo(link), format("max_size=1 %s", reset_kinds[_i].options));
     if (reset_kinds[_i].declared) {
@@ -168,7 +169,8 @@ Suite *test_suite(void) {
     Suite *suite = suite_create("reset");
     TCase *tests = test_case(suite, "reset");
     tcase_add_test(tests, release_never_waits_for_a_silent_network);
-    tcase_add_loop_test(tests, a_reset_costs_one_round_trip, 0, COUNT_OF(reset_kinds));
+    tcase_add_loop_test(tests, a_reset_costs_one_round_trip_to_a_distant_server, 0,
+                        COUNT_OF(reset_kinds));
     tcase_add_test(tests, a_slow_reset_does_not_hold_a_borrower_while_another_connection_is_ready);
     tcase_add_test(tests, a_late_reset_closes_the_connection);
     tcase_add_loop_test(tests, a_failed_reset_closes_the_connection, 0, COUNT_OF(reset_kinds));
