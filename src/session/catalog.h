@@ -16,8 +16,8 @@
 #define RESET_STEPS(X)                                                                             \
     X(settings, "RESET ALL")                                                                       \
     X(role, "SET SESSION AUTHORIZATION DEFAULT")                                                   \
-    X(cursors, "CLOSE ALL") X(channels, "UNLISTEN *") X(sequences, "DISCARD SEQUENCES")            \
-        X(temp, "DISCARD TEMP")
+    X(cursors, "CLOSE ALL")                                                                        \
+    X(channels, "UNLISTEN *") X(sequences, "DISCARD SEQUENCES") X(temp, "DISCARD TEMP")
 
 /* Those steps, then the audit: it counts the prepared statements and frees the advisory locks. */
 enum { TEMP_STEP = 5, BUILT_IN = 7 };

@@ -4,6 +4,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const statement *first_missing(const session *self, const statement *from) {
@@ -46,7 +47,10 @@ send_outcome prepare_send(session *self) {
     self->literal_style = reset_literal_style(self);
 
     PGconn *const conn = self->conn;
-    bool sent = PQenterPipelineMode(conn);
+    if (!self->prepared) {
+        self->prepared = calloc((BUILT_IN + MOST_DECLARED + 63) / 64, sizeof *self->prepared);
+    }
+    bool sent = self->prepared && PQenterPipelineMode(conn);
     const statement *each = self->preparing;
     for (int left = self->syncs_due; left > 0 && each && sent; left--) {
         /* A Sync for each, so that one failure does not skip the rest. */

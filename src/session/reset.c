@@ -25,7 +25,7 @@ static int statements_kept(const session *self) {
 
 static bool has_built_ins(const session *self) {
     const uint64_t all = (UINT64_C(1) << BUILT_IN) - 1;
-    return (self->prepared[0] & all) == all;
+    return self->prepared && (self->prepared[0] & all) == all;
 }
 
 static bool has_set_up(const session *self) {
@@ -176,9 +176,7 @@ void reset_succeeded(session *self, bool set_up_too) {
         self->todo |= CHORE_SET_UP;
     }
     if (!self->keeping) {
-        memset(self->prepared, 0, sizeof self->prepared);
-        self->prepared_count = 0;
-        cache_clear(&self->cache);
+        session_forget_statements(self);
         self->wipe = false;
         self->todo |= CHORE_PREPARE;
     } else if (session_resets(self) && self->audited != statements_kept(self)) {

@@ -43,6 +43,13 @@ PGconn *session_disown(session *self) {
     return conn;
 }
 
+void session_forget_statements(session *self) {
+    free(self->prepared);
+    self->prepared = NULL;
+    self->prepared_count = 0;
+    cache_clear(&self->cache);
+}
+
 void session_close(session *self) {
     /* What a borrower left unsent must neither block us nor reach the server: it may be a COMMIT.
      */
@@ -53,7 +60,7 @@ void session_close(session *self) {
     /* In blocking mode, PQfinish would wait for room to say goodbye. */
     PQsetnonblocking(conn, 1);
     PQfinish(conn);
-    cache_clear(&self->cache);
+    session_forget_statements(self);
     free(self->restore_sql);
     free(self->set_up_steps);
     self->restore_sql = self->set_up_steps = NULL;

@@ -74,37 +74,42 @@ struct session {
 
     session_context *context;
     const char *host;
-    session_driver driver;
     pqpool_error *error_sink; /* receives the server's errors, in place of the log */
-    int pooler;               /* the option's value; POOLER_AUTO: a pooler of unknown mode */
-    char *restore_sql;        /* what a reset takes away from a pooler's client */
+    session_driver driver;
+    int pooler; /* the option's value; POOLER_AUTO: a pooler of unknown mode */
     server_role role;
     bool reported_read_only;
-    uint64_t login_dialect;
-    uint64_t literal_style; /* under which the kept statements were prepared */
-    int set_up_results;
-    char *set_up_steps; /* the set-up as single statements, each ending in a NUL; or NULL */
 
+    /* chores.c */
     unsigned todo;
     chore current;
-    bool failed;
     pqpool_close_reason failure;
-    nanos discard_sent_at;
-    bool replies_quickly;
+    bool failed;
     bool needs_cancel; /* the server may still be running something */
 
-    uint64_t prepared[(BUILT_IN + MOST_DECLARED + 63) / 64]; /* a bit for each catalog entry */
-    int prepared_count;
-    statement_cache cache;
-    bool wipe; /* its prepared statements are not just the pool's own: drop them all */
+    /* reset.c */
+    char *restore_sql;  /* what a reset takes away from a pooler's client */
+    char *set_up_steps; /* the set-up as single statements, each ending in a NUL; or NULL */
+    uint64_t login_dialect;
+    nanos discard_sent_at;
+    int set_up_results;
+    int audited;  /* how many statements the reset found; -1 if some came from SQL's PREPARE */
+    bool wipe;    /* its prepared statements are not just the pool's own: drop them all */
+    bool keeping; /* the reset in flight keeps them */
     bool
         has_temp; /* the audit has seen a temporary schema, which a session keeps once it has one */
-    bool keeping; /* the reset in flight keeps them */
-    int audited;  /* how many that reset found; -1 if some came from SQL's PREPARE */
-    const statement *preparing;
-    int syncs_due;
+    bool replies_quickly;
+
+    /* prepare.c */
     bool lock_blocked; /* a declared statement waits for a table lock, so try again soon */
     bool retrying;     /* and then wait for no lock, since borrowers may be waiting for us */
+    int prepared_count;
+    int syncs_due;
+    uint64_t *prepared;     /* a bit for each catalog entry; NULL while there are none */
+    uint64_t literal_style; /* under which they were prepared */
+    const statement *preparing;
+
+    statement_cache cache;
 };
 
 /* Takes `conn` over, even when it returns false for lack of memory. */
@@ -116,6 +121,9 @@ bool session_adopt_modes(session *self);
 
 /* Gives the PGconn up, as a plain connection. */
 PGconn *session_disown(session *self);
+
+/* Forgets its declared and cached statements. */
+void session_forget_statements(session *self);
 
 /* Never blocks. */
 void session_close(session *self);
@@ -134,7 +142,7 @@ static inline bool session_is_stable(const session *self) {
 }
 
 static inline bool session_has_prepared(const session *self, const statement *declared) {
-    return self->prepared[declared->index / 64] >> declared->index % 64 & 1;
+    return self->prepared && self->prepared[declared->index / 64] >> declared->index % 64 & 1;
 }
 
 /* Working, outside a transaction and a pipeline, and with nothing unread. */
