@@ -39,10 +39,7 @@ bool connection_note_identity(connection *conn) {
 }
 
 void connection_reconnected(session *self) {
-    connection *const conn = CONTAINER_OF(self, connection, session);
-    if (state_of(&conn->slot) != SLOT_ORPHAN) {
-        connection_note_identity(conn);
-    }
+    connection_note_identity(CONTAINER_OF(self, connection, session));
 }
 
 bool connection_watch(connection *conn, int operation, uint32_t events) {

@@ -2,6 +2,7 @@
 
 #include "pool/connector.h"
 #include "pool/maintenance.h"
+#include "session/watch.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -68,7 +69,12 @@ static void start_empty(pqpool *pool) {
     }
     for (slot *record = pool->core.slots, *next; record; record = next) {
         const slot_state state = state_of(record);
-        let_go(connection_of(record)->socket, state == SLOT_LENT || state == SLOT_REVOKED);
+        connection *const conn = connection_of(record);
+        const bool leased = state == SLOT_LENT || state == SLOT_REVOKED;
+        let_go(conn->socket, leased);
+        if (leased) {
+            watch_stop(&conn->session); /* its PGconn may outlive the pool */
+        }
         record->word = word_with(record->word, SLOT_ORPHAN);
         next = record->next_in_pool;
         record->next_in_pool = orphans;
