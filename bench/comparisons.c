@@ -1,5 +1,5 @@
 /* The plain mode: one table for each workload and number of threads. */
-#include "base/basics.h"
+#include "base/program.h"
 #include "base/report.h"
 #include "proxy.h"
 #include "settings.h"
@@ -41,10 +41,10 @@ static void run_comparison(const settings *asked, setup plan) {
     compare(setups, count, asked->timing, outcomes);
 
     const int delay_us = asked->reply_delay_us;
-    table_begin(text("%s-%d", plan.work->name, plan.threads),
-                text("%s; %s on %s%s", plan.work->title, counted(plan.threads, "thread"),
-                     counted(setups[0].connections, "connection"),
-                     delay_us > 0 ? text("; replies %g ms late", delay_us / 1e3) : ""),
+    table_begin(format("%s-%d", plan.work->name, plan.threads),
+                format("%s; %s on %s%s", plan.work->title, counted(plan.threads, "thread"),
+                       counted(setups[0].connections, "connection"),
+                       delay_us > 0 ? format("; replies %g ms late", delay_us / 1e3) : ""),
                 note_for(plan.work));
     for (int i = 0; i < count; i++) {
         report_row(&setups[i], &outcomes[i].median, &outcomes[0].median);

@@ -1,5 +1,5 @@
-#include "base/basics.h"
 #include "base/database.h"
+#include "base/program.h"
 #include "settings.h"
 
 #include <errno.h>
@@ -90,7 +90,7 @@ static const char *peer_name(int index) {
 static const char *all_names(name_at names) {
     const char *joined = names(0);
     for (int i = 1; names(i) != NULL; i++) {
-        joined = text("%s,%s", joined, names(i));
+        joined = format("%s,%s", joined, names(i));
     }
     return joined;
 }
@@ -102,7 +102,7 @@ static _Noreturn void print_help(void) {
          "or min.\n");
     for (flag_id i = 0; i < FLAGS; i++) {
         printf("  --%-18s%s\n",
-               text("%s %s", flags[i].name, flags[i].value != NULL ? flags[i].value : ""),
+               format("%s %s", flags[i].name, flags[i].value != NULL ? flags[i].value : ""),
                flags[i].help);
     }
     puts("\nWorkloads:");
@@ -145,8 +145,8 @@ static const char *pool_option_named(const char *given) {
 
 static void add_pool_flag(command_line *line, const char *key, const char *value) {
     const bool plain = value[0] != '\0' && strpbrk(value, " \t\n'\"\\#") == NULL;
-    line->pool_flags =
-        text("%s%s", line->pool_flags, plain ? text(" %s=%s", key, value) : keyword(key, value));
+    line->pool_flags = format("%s%s", line->pool_flags,
+                              plain ? format(" %s=%s", key, value) : keyword(key, value));
 }
 
 static command_line read_command_line(int argc, char **argv) {
@@ -156,7 +156,7 @@ static command_line read_command_line(int argc, char **argv) {
         if (strncmp(word, "--", 2) != 0) {
             fail("argument %d is not a flag; see --help", i); /* unquoted: it may be a conninfo */
         }
-        const char *name = text("%.*s", (int)strcspn(word + 2, "="), word + 2);
+        const char *name = format("%.*s", (int)strcspn(word + 2, "="), word + 2);
         flag_id id = 0;
         while (id < FLAGS && !same_name(name, flags[id].name)) {
             id++;
@@ -227,7 +227,7 @@ static int64_t parse_time(flag_id id, const char *value, const char *least, cons
 /* Takes the first item off a comma-separated list, which becomes NULL after its last. */
 static const char *next_item(const char **list) {
     const char *comma = strchr(*list, ',');
-    const char *item = text("%.*s", (int)strcspn(*list, ","), *list);
+    const char *item = format("%.*s", (int)strcspn(*list, ","), *list);
     *list = comma != NULL ? comma + 1 : NULL;
     return item;
 }
@@ -287,7 +287,7 @@ static void choose_peers(settings *asked, const char *list) {
 static variant parse_variant(const char *options) {
     pqpool_error err;
     pqpool_config *config = pqpool_config_new();
-    require_ok(pqpool_config_parse(config, text("max_size=%d", DEFAULT_CONNECTIONS), &err), &err);
+    require_ok(pqpool_config_parse(config, format("max_size=%d", DEFAULT_CONNECTIONS), &err), &err);
     require_ok(pqpool_config_parse(config, options, &err), &err);
     require_ok(pqpool_config_parse(config, "min_idle=0", &err), &err); /* so it never connects */
     pqpool *pool = pqpool_create(config, &err);
@@ -308,7 +308,7 @@ static void choose_variants(settings *asked, command_line *line) {
     }
     for (int i = 0; i < line->option_set_count; i++) {
         asked->variants[asked->variant_count++] =
-            parse_variant(text("%s%s", line->option_sets[i], line->pool_flags));
+            parse_variant(format("%s%s", line->option_sets[i], line->pool_flags));
     }
 }
 
@@ -320,7 +320,7 @@ static void choose_server(settings *asked, const command_line *line) {
     asked->conninfo = conninfo_in_keywords(conninfo);
     const char *directory = getenv("PQPOOL_BENCH_SOCKET_DIR");
     if (directory != NULL && line->values[CONNINFO] == NULL) {
-        asked->socket_directory = text("%s", directory);
+        asked->socket_directory = format("%s", directory);
     }
     unsetenv("PQPOOL_BENCH_SOCKET_DIR"); /* pqpool_config_load_env would take it for an option */
 }

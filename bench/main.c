@@ -1,6 +1,6 @@
 /* pqpool-bench: makes a schema, measures in a child process, and drops it however that ends. */
-#include "base/basics.h"
 #include "base/database.h"
+#include "base/program.h"
 #include "base/report.h"
 #include "chaos/chaos.h"
 #include "settings.h"
@@ -33,9 +33,9 @@ static const char *describe_hardware(void) {
     sched_getaffinity(0, sizeof cores, &cores);
     sysinfo(&memory);
     uname(&system);
-    return text("%s, %d cores, %.0f GiB, %s %s %s", model, CPU_COUNT(&cores),
-                (double)memory.totalram * memory.mem_unit / (1U << 30U), system.sysname,
-                system.release, system.machine);
+    return format("%s, %d cores, %.0f GiB, %s %s %s", model, CPU_COUNT(&cores),
+                  (double)memory.totalram * memory.mem_unit / (1U << 30U), system.sysname,
+                  system.release, system.machine);
 }
 
 /* Also leaves out the peers that cannot reach this server. */
@@ -45,11 +45,13 @@ static void begin_report(settings *asked) {
     const char *version = server_value(asked->conninfo, "SHOW server_version");
     fact facts[PEERS + 4] = {
         {"hardware", describe_hardware()},
-        {"server", text("PostgreSQL %.*s over %s", (int)strcspn(version, " "), version, transport)},
-        {"method", text("medians of %s of %g s", counted(asked->timing.rounds, "alternating round"),
-                        (double)asked->timing.duration_ns / NS_PER_S)},
-        {"pqpool", text("%s, libpq %d.%d", BUILD_DESCRIPTION, PQlibVersion() / 10000,
-                        PQlibVersion() % 10000)},
+        {"server",
+         format("PostgreSQL %.*s over %s", (int)strcspn(version, " "), version, transport)},
+        {"method",
+         format("medians of %s of %g s", counted(asked->timing.rounds, "alternating round"),
+                (double)asked->timing.duration_ns / NS_PER_S)},
+        {"pqpool", format("%s, libpq %d.%d", BUILD_DESCRIPTION, PQlibVersion() / 10000,
+                          PQlibVersion() % 10000)},
     };
     int count = 4;
     for (int i = 0; i < PEERS; i++) {

@@ -2,7 +2,7 @@ subdir('chaos')
 
 bench_sources = files(
   'main.c', 'flags.c', 'comparisons.c', 'targets.c',
-  'base/basics.c', 'base/database.c', 'base/report.c',
+  'base/database.c', 'base/program.c', 'base/report.c',
   'measure/rounds.c', 'measure/trial.c', 'measure/workload.c',
   'drivers/event_loop.c', 'drivers/ours.c', 'drivers/peers.c', 'drivers/unpooled.c',
   'wide/burst.c', 'wide/calls.c', 'wide/handoff.c', 'wide/idle.c', 'wide/kernel.c',

@@ -1,5 +1,5 @@
 /* The speed that pqpool promises, as ratios to its peers. */
-#include "base/basics.h"
+#include "base/program.h"
 #include "base/report.h"
 #include "proxy.h"
 #include "settings.h"
@@ -114,7 +114,7 @@ static const char *spread_of(const check *rule, const outcome *ours, const outco
         least = fmin(least, ratio);
         most = fmax(most, ratio);
     }
-    return text("%.2f-%.2f", least, most);
+    return format("%.2f-%.2f", least, most);
 }
 
 static void report_check(const target *row, const check *rule, const contest *held, int rounds) {
@@ -130,8 +130,8 @@ static void report_check(const target *row, const check *rule, const contest *he
     cell_text("row", row->name);
     cell_detail(
         "work",
-        text("%s; %s%s", workloads[row->work].title, counted(row->threads, "thread"),
-             row->reply_delay_ms > 0 ? text("; replies %d ms late", row->reply_delay_ms) : ""));
+        format("%s; %s%s", workloads[row->work].title, counted(row->threads, "thread"),
+               row->reply_delay_ms > 0 ? format("; replies %d ms late", row->reply_delay_ms) : ""));
     cell_detail("options", row->options[0] != '\0' ? row->options : "default");
     cell_text("figure", figure_names[rule->figure]);
     cell_number("pqpool", ours->median.of[rule->figure] / unit);
@@ -139,7 +139,7 @@ static void report_check(const target *row, const check *rule, const contest *he
     cell_number("theirs", rival != 0 ? theirs->median.of[rule->figure] / unit : NAN);
     cell_number("ratio", ratio);
     cell_text("by_round", isnan(ratio) ? "-" : spread_of(rule, ours, theirs, rounds));
-    cell_text("target", text("%s %g", is_wait ? "<" : ">=", rule->target));
+    cell_text("target", format("%s %g", is_wait ? "<" : ">=", rule->target));
     cell_text("verdict", absent ? "no peer" : isnan(ratio) ? "failed" : met ? "met" : "MISSED");
     row_end();
 }
@@ -157,9 +157,9 @@ static void report_contenders(const target *row, const contest *held) {
 
 void run_targets(const settings *asked) {
     static contest contests[COUNT_OF(targets)];
-    table_begin(
-        "targets", "Targets",
-        text("%d connections. The ratio is pqpool's figure over the peer's.", DEFAULT_CONNECTIONS));
+    table_begin("targets", "Targets",
+                format("%d connections. The ratio is pqpool's figure over the peer's.",
+                       DEFAULT_CONNECTIONS));
     for (int i = 0; i < COUNT_OF(targets); i++) {
         const target *row = &targets[i];
         if (listed(asked->only, row->name)) {

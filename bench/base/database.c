@@ -1,6 +1,6 @@
 #include "base/database.h"
 
-#include "base/basics.h"
+#include "base/program.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -13,7 +13,7 @@ const char *conninfo_in_keywords(const char *conninfo) {
     const char *keywords = "";
     for (const PQconninfoOption *option = options; option->keyword != NULL; option++) {
         if (option->val != NULL) {
-            keywords = text("%s%s", keywords, keyword(option->keyword, option->val));
+            keywords = format("%s%s", keywords, keyword(option->keyword, option->val));
         }
     }
     PQconninfoFree(options);
@@ -38,11 +38,11 @@ bool can_connect(const char *conninfo) {
 endpoint endpoint_of(const char *conninfo) {
     PGconn *conn = connect_or_fail(conninfo);
     const endpoint found = {
-        .host = text("%s", PQhost(conn)),
-        .port = text("%s", PQport(conn)),
-        .dbname = text("%s", PQdb(conn)),
-        .user = text("%s", PQuser(conn)),
-        .password = text("%s", PQpass(conn)),
+        .host = format("%s", PQhost(conn)),
+        .port = format("%s", PQport(conn)),
+        .dbname = format("%s", PQdb(conn)),
+        .user = format("%s", PQuser(conn)),
+        .password = format("%s", PQpass(conn)),
         .tls = PQsslInUse(conn) != 0,
         .unix_socket = PQhostaddr(conn)[0] == '\0',
     };
@@ -56,7 +56,7 @@ const char *server_value(const char *conninfo, const char *sql) {
     if (PQresultStatus(result) != PGRES_TUPLES_OK && PQresultStatus(result) != PGRES_COMMAND_OK) {
         fail("%s", PQerrorMessage(conn));
     }
-    const char *value = text("%s", PQntuples(result) > 0 ? PQgetvalue(result, 0, 0) : "");
+    const char *value = format("%s", PQntuples(result) > 0 ? PQgetvalue(result, 0, 0) : "");
     PQclear(result);
     PQfinish(conn);
     return value;
@@ -70,27 +70,28 @@ int server_room(const char *conninfo) {
 
 const char *schema_create(const char *conninfo) {
     progress("making the tables");
-    const char *schema = text("pqpool_bench_%" PRIx64, (uint64_t)now_ns());
+    const char *schema = format("pqpool_bench_%" PRIx64, (uint64_t)now_ns());
     /* Each table is large enough for its index to be used. */
-    server_value(conninfo, text("CREATE SCHEMA %s; SET search_path = %s;"
-                                "CREATE TABLE branches AS SELECT bid, 0 AS bbalance FROM"
-                                " generate_series(0, 999) bid;"
-                                "CREATE TABLE tellers AS SELECT tid, tid / 10 AS bid, 0 AS tbalance"
-                                " FROM generate_series(0, 9999) tid;"
-                                "CREATE TABLE accounts AS SELECT aid,"
-                                " aid %% 10000 AS tid, aid AS abalance, ''::char(84) AS filler"
-                                " FROM generate_series(1, %d) aid;"
-                                "ALTER TABLE branches ADD PRIMARY KEY (bid);"
-                                "ALTER TABLE tellers ADD PRIMARY KEY (tid);"
-                                "ALTER TABLE accounts ADD PRIMARY KEY (aid)",
-                                schema, schema, ACCOUNTS));
+    server_value(conninfo,
+                 format("CREATE SCHEMA %s; SET search_path = %s;"
+                        "CREATE TABLE branches AS SELECT bid, 0 AS bbalance FROM"
+                        " generate_series(0, 999) bid;"
+                        "CREATE TABLE tellers AS SELECT tid, tid / 10 AS bid, 0 AS tbalance"
+                        " FROM generate_series(0, 9999) tid;"
+                        "CREATE TABLE accounts AS SELECT aid,"
+                        " aid %% 10000 AS tid, aid AS abalance, ''::char(84) AS filler"
+                        " FROM generate_series(1, %d) aid;"
+                        "ALTER TABLE branches ADD PRIMARY KEY (bid);"
+                        "ALTER TABLE tellers ADD PRIMARY KEY (tid);"
+                        "ALTER TABLE accounts ADD PRIMARY KEY (aid)",
+                        schema, schema, ACCOUNTS));
     /* So that autovacuum has nothing to do during a run. */
-    server_value(conninfo, text("VACUUM (FREEZE, ANALYZE) %s.branches, %s.tellers, %s.accounts",
-                                schema, schema, schema));
+    server_value(conninfo, format("VACUUM (FREEZE, ANALYZE) %s.branches, %s.tellers, %s.accounts",
+                                  schema, schema, schema));
     return schema;
 }
 
 void schema_drop(const char *conninfo, const char *schema) {
     server_value(conninfo,
-                 text("SET client_min_messages = warning; DROP SCHEMA %s CASCADE", schema));
+                 format("SET client_min_messages = warning; DROP SCHEMA %s CASCADE", schema));
 }

@@ -1,6 +1,6 @@
 #include "base/report.h"
 
-#include "base/basics.h"
+#include "base/program.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -138,7 +138,7 @@ void table_begin(const char *id, const char *title, const char *note) {
 }
 
 void table_remark(const char *sentence) {
-    table.note = text("%s %s", table.note, sentence);
+    table.note = format("%s %s", table.note, sentence);
 }
 
 static void add_cell(cell added) {
@@ -164,12 +164,12 @@ static const char *rounded(double value) {
         return "-";
     }
     if (value == floor(value) && fabs(value) <= 1e4) {
-        return text("%.0f", value);
+        return format("%.0f", value);
     }
     const double unit = fabs(value) >= 1e6 ? 1e6 : fabs(value) >= 1e4 ? 1e3 : 1;
     const double size = fabs(value / unit);
     const int decimals = (size < 100) + (size < 10) + (size < 0.1);
-    return text("%.*f%s", decimals, value / unit, unit == 1e6 ? "M" : unit == 1e3 ? "k" : "");
+    return format("%.*f%s", decimals, value / unit, unit == 1e6 ? "M" : unit == 1e3 ? "k" : "");
 }
 
 void cell_number(const char *key, double value) {

@@ -1,10 +1,12 @@
 #include "audit.h"
 
 #include "basics.h"
+#include "count_of.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum {
     /* Generous, as servers and tellers share the cores: this looks for hangs, not for lateness. */
@@ -76,13 +78,13 @@ bool audit_calls(tellers *staff) {
 
 /* Workers report closes after the fact, so the books may take a moment to meet. */
 static pqpool_stats settled_stats(pqpool *pool, const event_counts *events) {
-    const int64_t give_up_ms = clock_ms() + SETTLE_MS;
+    const int64_t give_up_ms = now_whole_ms() + SETTLE_MS;
     pqpool_stats stats;
     do {
-        sleep_ms(50);
+        pause_ms(50);
         pqpool_get_stats(pool, &stats, sizeof stats);
     } while ((stats.connecting > 0 || events->seen[PQPOOL_EVENT_CLOSED] < stats.created) &&
-             clock_ms() < give_up_ms);
+             now_whole_ms() < give_up_ms);
     return stats;
 }
 
@@ -113,7 +115,7 @@ bool audit_counters(pqpool *pool, const event_counts *events, tellers *staff) {
          stats.total + stats.active + stats.idle + stats.waiting + stats.connecting, 0},
     };
     bool good = true;
-    for (size_t index = 0; index < sizeof sums / sizeof *sums; index++) {
+    for (int index = 0; index < COUNT_OF(sums); index++) {
         if (sums[index].left != sums[index].right) {
             good = finding(false, "%s: %" PRIu64 " against %" PRIu64, sums[index].name,
                            sums[index].left, sums[index].right);
@@ -146,14 +148,14 @@ bool audit_trend(const trend *use) {
 }
 
 bool audit_leftovers(gauges before) {
-    const int64_t give_up_ms = clock_ms() + SETTLE_MS;
+    const int64_t give_up_ms = now_whole_ms() + SETTLE_MS;
     gauges after;
     bool clean;
     do {
-        sleep_ms(50);
+        pause_ms(50);
         after = gauges_read();
         clean = after.descriptors <= before.descriptors && after.threads <= before.threads;
-    } while (!clean && clock_ms() < give_up_ms);
+    } while (!clean && now_whole_ms() < give_up_ms);
     return finding(clean, "the freed pool left %" PRId64 " descriptors and %" PRId64 " threads",
                    after.descriptors - before.descriptors, after.threads - before.threads);
 }

@@ -1,7 +1,9 @@
 #include "chaos.h"
 
 #include "audit.h"
+#include "basics.h"
 #include "faults.h"
+#include "idle_hooks.h"
 
 #include <err.h>
 #include <inttypes.h>
@@ -23,17 +25,6 @@ typedef struct {
 static void count_event(void *context, const pqpool_event *event) {
     event_counts *events = context;
     atomic_fetch_add_explicit(&events->seen[event->kind], 1, memory_order_relaxed);
-}
-
-static void ignore_notice(void *context, const PGresult *notice) {
-    (void)context;
-    (void)notice;
-}
-
-static void ignore_log(void *context, pqpool_log_level level, const char *message) {
-    (void)context;
-    (void)level;
-    (void)message;
 }
 
 static pqpool *open_observed_pool(const site *servers, int max_size, event_counts *events) {
@@ -67,18 +58,18 @@ static void print_pool(pqpool *pool) {
 
 /* Healed: more transfers are acknowledged than were in flight, and the old primary is left. */
 static int64_t time_healing(const soak *run) {
-    const int64_t began_ms = clock_ms();
+    const int64_t began_ms = now_whole_ms();
     const int goal =
         tellers_count(run->staff).ended[TRANSFER_ACKNOWLEDGED] + run->target.max_size + 1;
     while (tellers_count(run->staff).ended[TRANSFER_ACKNOWLEDGED] < goal ||
            proxy_count(run->target.servers->standby.link).open > 0) {
-        if (clock_ms() - began_ms >= HEAL_LIMIT_MS) {
+        if (now_whole_ms() - began_ms >= HEAL_LIMIT_MS) {
             print_pool(run->target.pool);
             break;
         }
-        sleep_ms(5);
+        pause_ms(5);
     }
-    return clock_ms() - began_ms;
+    return now_whole_ms() - began_ms;
 }
 
 /* Early is the first round of faults, and late the last quarter of the run. */
@@ -86,7 +77,7 @@ static void follow_trend(soak *run, gauges now) {
     if (run->faults <= FAULT_KINDS) {
         run->use.early_high = gauges_higher(run->use.early_high, now);
     } else if (run->faults == FAULT_KINDS + 1 ||
-               clock_ms() - run->began_ms < run->duration_ms * 3 / 4) {
+               now_whole_ms() - run->began_ms < run->duration_ms * 3 / 4) {
         run->use.late_low = now;
     } else {
         run->use.late_low = gauges_lower(run->use.late_low, now);
@@ -95,14 +86,14 @@ static void follow_trend(soak *run, gauges now) {
 
 static void suffer(soak *run, const fault *trouble) {
     const teller_counts before = tellers_count(run->staff);
-    const int64_t struck_ms = clock_ms();
+    const int64_t struck_ms = now_whole_ms();
     trouble->strike(&run->target);
-    const int64_t lasted_ms = clock_ms() - struck_ms;
+    const int64_t lasted_ms = now_whole_ms() - struck_ms;
     const int64_t healed_ms = time_healing(run);
     if (trouble->repair != NULL) {
         trouble->repair(&run->target);
     }
-    sleep_ms(CALM_MS);
+    pause_ms(CALM_MS);
 
     run->faults++;
     run->slowest_heal_ms = MAX(run->slowest_heal_ms, healed_ms);
@@ -121,10 +112,10 @@ static void suffer(soak *run, const fault *trouble) {
 static void run_faults(soak *run) {
     printf("%7s  %-18s %7s %7s %9s %9s %9s %8s %5s\n", "at s", "fault", "for ms", "heal ms",
            "committed", "failed", "uncertain", "heap kB", "fds");
-    sleep_ms(CALM_MS);
+    pause_ms(CALM_MS);
     fault deck[FAULT_KINDS];
     while (run->slowest_heal_ms < HEAL_LIMIT_MS &&
-           (run->faults < FAULT_KINDS || clock_ms() - run->began_ms < run->duration_ms)) {
+           (run->faults < FAULT_KINDS || now_whole_ms() - run->began_ms < run->duration_ms)) {
         if (run->faults % FAULT_KINDS == 0) {
             faults_shuffle(deck, &run->target.luck);
         }
@@ -171,7 +162,7 @@ int chaos_run(int threads, int duration_s, uint64_t seed) {
     soak run = {
         .target = {&servers, pool, max_size, dice_from(seed)},
         .staff = tellers_start(pool, threads, duration_s, seed),
-        .began_ms = clock_ms(),
+        .began_ms = now_whole_ms(),
         .duration_ms = (int64_t)duration_s * 1000,
     };
     run_faults(&run);

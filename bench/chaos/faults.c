@@ -1,5 +1,6 @@
 #include "faults.h"
 
+#include "basics.h"
 #include "tellers.h"
 
 #include <err.h>
@@ -12,35 +13,35 @@ static void kill_backends(victim *target) {
         cluster_sql(target->servers->primary.server,
                     "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
                     "WHERE application_name = '" SITE_APPLICATION "' AND random() < 0.5");
-        sleep_ms(VOLLEY_GAP_MS);
+        pause_ms(VOLLEY_GAP_MS);
     }
 }
 
 static void reset_links(victim *target) {
     for (int shot = 0; shot < VOLLEY; shot++) {
         proxy_reset_all(target->servers->primary.link);
-        sleep_ms(VOLLEY_GAP_MS);
+        pause_ms(VOLLEY_GAP_MS);
     }
 }
 
 static void cut_commit_replies(victim *target) {
     for (int shot = 0; shot < 2 * VOLLEY; shot++) {
         proxy_cut_reply(target->servers->primary.link, "COMMIT", (size_t)roll(&target->luck, 40));
-        sleep_ms(VOLLEY_GAP_MS);
+        pause_ms(VOLLEY_GAP_MS);
     }
 }
 
 /* Longer than the tellers' deadline, so that leases are revoked with requests still in flight. */
 static void stall_network(victim *target) {
     proxy_stall(target->servers->primary.link, true);
-    sleep_ms(TELLER_DEADLINE_MS + 200 + roll(&target->luck, 1500));
+    pause_ms(TELLER_DEADLINE_MS + 200 + roll(&target->luck, 1500));
     proxy_stall(target->servers->primary.link, false);
 }
 
 static void refuse_connections(victim *target) {
     proxy_refuse(target->servers->primary.link, true);
     proxy_reset_all(target->servers->primary.link);
-    sleep_ms(200 + roll(&target->luck, 1500));
+    pause_ms(200 + roll(&target->luck, 1500));
     proxy_refuse(target->servers->primary.link, false);
 }
 
@@ -89,10 +90,10 @@ static void resize(pqpool *pool, int max_size) {
 
 static void operate_pool(victim *target) {
     resize(target->pool, 1);
-    sleep_ms(150);
+    pause_ms(150);
     pqpool_suspend(target->pool);
     resize(target->pool, target->max_size);
-    sleep_ms(150);
+    pause_ms(150);
     pqpool_resume(target->pool);
     pqpool_recycle(target->pool);
 }

@@ -2,7 +2,7 @@
 #ifndef CHAOS_FAULTS_H
 #define CHAOS_FAULTS_H
 
-#include "basics.h"
+#include "dice.h"
 #include "site.h"
 
 #include <pqpool.h>

@@ -4,6 +4,7 @@
 
 #include <err.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 enum { SYNCHRONISE_LIMIT_MS = 60000 };
 
@@ -53,13 +54,13 @@ void site_synchronise(const site *servers) {
     cluster *primary = servers->primary.server;
     cluster_sql(primary, "ALTER SYSTEM SET synchronous_standby_names = '*'");
     cluster_sql(primary, "SELECT pg_reload_conf()");
-    const int64_t give_up_ms = clock_ms() + SYNCHRONISE_LIMIT_MS;
+    const int64_t give_up_ms = now_whole_ms() + SYNCHRONISE_LIMIT_MS;
     while (site_query_number(
                servers, "SELECT count(*) FROM pg_stat_replication WHERE sync_state = 'sync'") < 1) {
-        if (clock_ms() > give_up_ms) {
+        if (now_whole_ms() > give_up_ms) {
             errx(EXIT_FAILURE, "the standby never became synchronous");
         }
-        sleep_ms(20);
+        pause_ms(20);
     }
     /* It is the checkpointer that tells backends to wait, so make it read the setting. */
     cluster_sql(primary, "CHECKPOINT");

@@ -1,11 +1,14 @@
 #include "tellers.h"
 
 #include "basics.h"
+#include "count_of.h"
+#include "dice.h"
 
 #include <err.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <time.h>
 
 enum {
     /* Tellers rest between transfers and linger inside them: faults find work at every stage. */
@@ -98,14 +101,14 @@ static pqpool_status by_exec(teller *self, order *transfer, pqpool_error *error)
 
 /* Now and then the teller forgets to commit, and nobody may do it for them. */
 static pqpool_status by_lease(teller *self, order *transfer, pqpool_error *error) {
-    const int64_t deadline_ms = clock_ms() + TELLER_DEADLINE_MS;
+    const int64_t deadline_ms = now_whole_ms() + TELLER_DEADLINE_MS;
     const bool forgetful = roll(&self->luck, 10) == 0;
     PQPOOL_SCOPED pqpool_lease lease = {0};
     const pqpool_status status = pqpool_acquire(self->staff->pool, &lease, error);
     if (status != PQPOOL_OK) {
         return status;
     }
-    pqpool_set_deadline(&lease, (int)(deadline_ms - clock_ms()));
+    pqpool_set_deadline(&lease, (int)(deadline_ms - now_whole_ms()));
     if (!tagged(PQexec(lease.conn, "BEGIN"), "BEGIN") || !move_money(lease.conn, transfer) ||
         forgetful) {
         return PQPOOL_EQUERY;
@@ -153,14 +156,13 @@ static void *work(void *argument) {
         order transfer;
         write_order(&transfer, id, &self->luck);
         pqpool_error error = {0};
-        const int64_t began_ms = clock_ms();
-        const pqpool_status status =
-            WAYS[(size_t)id % (sizeof WAYS / sizeof *WAYS)](self, &transfer, &error);
-        end_transfer(self->staff, id, status, (int)(clock_ms() - began_ms));
+        const int64_t began_ms = now_whole_ms();
+        const pqpool_status status = WAYS[id % COUNT_OF(WAYS)](self, &transfer, &error);
+        end_transfer(self->staff, id, status, (int)(now_whole_ms() - began_ms));
         if (is_surprise(status)) {
             warnx("transfer %d: %s: %s", id, pqpool_strerror(status), error.message);
         }
-        sleep_ms(LEAST_REST_MS + roll(&self->luck, REST_SPREAD_MS));
+        pause_ms(LEAST_REST_MS + roll(&self->luck, REST_SPREAD_MS));
     }
     return NULL;
 }

@@ -1,5 +1,5 @@
 /* pqpool from one thread that never blocks but in poll. */
-#include "base/basics.h"
+#include "base/program.h"
 #include "drivers/drivers.h"
 
 #include <poll.h>

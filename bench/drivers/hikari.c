@@ -98,7 +98,7 @@ static const char *version(void) {
         fail("the HikariCP driver does not start; leave it out with --peers");
     }
     stop_jvm(&java->base);
-    return text("%s", line);
+    return format("%s", line);
 }
 
 const driver hikari_driver = {

@@ -41,8 +41,8 @@ void release_many(pqpool_lease *leases, int count) {
 static pqpool *open_full_pool(const setup *wanted) {
     pqpool_error err;
     pqpool_config *config = pqpool_config_new();
-    const char *options =
-        text("%s max_size=%d", wanted->options != NULL ? wanted->options : "", wanted->connections);
+    const char *options = format("%s max_size=%d", wanted->options != NULL ? wanted->options : "",
+                                 wanted->connections);
     require_ok(pqpool_config_set(config, "conninfo", wanted->conninfo, &err), &err);
     require_ok(pqpool_config_parse(config, options, &err), &err);
     pqpool_config_set_hooks(config, wanted->hooks);

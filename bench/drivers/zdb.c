@@ -25,7 +25,7 @@ static void abort_run(const char *error) {
 static const char *url_escaped(const char *value) {
     const char *escaped = "";
     for (; *value != '\0'; value++) {
-        escaped = text("%s%%%02X", escaped, (unsigned char)*value);
+        escaped = format("%s%%%02X", escaped, (unsigned char)*value);
     }
     return escaped;
 }

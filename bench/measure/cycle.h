@@ -6,7 +6,7 @@
 #ifndef BENCH_CYCLE_H
 #define BENCH_CYCLE_H
 
-#include "base/basics.h"
+#include "base/program.h"
 #include "measure/contender.h"
 
 #define INLINED static inline __attribute__((always_inline))

@@ -1,11 +1,11 @@
 #include "measure/rounds.h"
 
-#include "base/basics.h"
+#include "base/program.h"
 #include "base/report.h"
 
 const char *setup_title(const setup *plan) {
     const bool plain = plan->options == NULL || plan->options[0] == '\0';
-    return plain ? plan->driver->title : text("%s %s", plan->driver->title, plan->options);
+    return plain ? plan->driver->title : format("%s %s", plan->driver->title, plan->options);
 }
 
 static void announce(const setup *plan, const char *stage) {
@@ -30,7 +30,7 @@ void measure(contender *const *pools, int count, schedule timing, outcome *outco
     for (int round = 0; round < timing.rounds; round++) {
         for (int turn = 0; turn < count; turn++) {
             const int i = round % 2 == 0 ? turn : count - 1 - turn;
-            announce(&pools[i]->setup, text("round %d of %d", round + 1, timing.rounds));
+            announce(&pools[i]->setup, format("round %d of %d", round + 1, timing.rounds));
             outcomes[i].rounds[round] = run_trial(pools[i], timing.duration_ns);
         }
     }

@@ -1,6 +1,6 @@
 #include "measure/trial.h"
 
-#include "base/basics.h"
+#include "base/program.h"
 
 #include <math.h>
 #include <pthread.h>

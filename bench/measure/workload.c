@@ -1,7 +1,7 @@
 #include "measure/workload.h"
 
-#include "base/basics.h"
 #include "base/database.h"
+#include "base/program.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,16 +27,17 @@ static const char *spellings[MOST_DISTINCT];
 void workloads_use_schema(const char *schema) {
     stems[SQL_NONE] = "";
     stems[SQL_ONE] = "SELECT 1";
-    stems[SQL_POINT] = text("SELECT abalance FROM %s.accounts WHERE aid = ", schema);
-    stems[SQL_JOIN] = text("SELECT abalance + tbalance + bbalance FROM %s.accounts"
-                           " JOIN %s.tellers USING (tid) JOIN %s.branches USING (bid) WHERE aid = ",
-                           schema, schema, schema);
+    stems[SQL_POINT] = format("SELECT abalance FROM %s.accounts WHERE aid = ", schema);
+    stems[SQL_JOIN] =
+        format("SELECT abalance + tbalance + bbalance FROM %s.accounts"
+               " JOIN %s.tellers USING (tid) JOIN %s.branches USING (bid) WHERE aid = ",
+               schema, schema, schema);
     for (sql_kind kind = SQL_NONE; kind < SQL_KINDS; kind++) {
         const bool keyed = workload_takes_key(&(workload){.sql = kind});
-        statements[kind] = text("%s%s", stems[kind], keyed ? "$1" : "");
+        statements[kind] = format("%s%s", stems[kind], keyed ? "$1" : "");
     }
     for (int i = 0; i < MOST_DISTINCT; i++) {
-        spellings[i] = text("%s /* %d */", statements[SQL_POINT], i);
+        spellings[i] = format("%s /* %d */", statements[SQL_POINT], i);
     }
 }
 

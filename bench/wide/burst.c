@@ -49,7 +49,7 @@ void wide_burst(const settings *asked) {
         proxy_delay_connects(link, 0);
         contender *ours = our_driver.open(&plan);
         pqpool *pool = pool_of(ours);
-        require_ok(pqpool_set(pool, "max_size", text("%d", CALLERS), NULL), NULL);
+        require_ok(pqpool_set(pool, "max_size", format("%d", CALLERS), NULL), NULL);
         proxy_delay_connects(link, CONNECT_MS);
         served_ms[round] = serve_burst_ms(pool);
         do {

@@ -2,10 +2,7 @@
 #include "wide/stopwatch.h"
 #include "wide/wide.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #define OPTIONS_TEXT "max_size=20 acquire_timeout=3s name=orders"
 
@@ -171,20 +168,17 @@ static void report_login_set(setup plan) {
 void wide_calls(const settings *asked) {
     const setup plan = usual_setup(asked, WORK_EMPTY, 1);
     contender *ours = our_driver.open(&plan);
-    const int config_file = memfd_create("options", MFD_CLOEXEC);
-    dprintf(config_file, OPTIONS_TEXT);
     fixture at = {.conninfo = asked->conninfo,
                   .pool = pool_of(ours),
                   .loop = open_loop(pool_of(ours)),
                   .config = pqpool_config_new(),
-                  .config_path = text("/proc/self/fd/%d", config_file)};
+                  .config_path = file_holding(OPTIONS_TEXT, strlen(OPTIONS_TEXT))};
     require_ok(pqpool_config_set(at.config, "conninfo", asked->conninfo, &at.err), &at.err);
     for (int i = 0; i < COUNT_OF(calls); i++) {
         report_call(calls[i].name, time_call_ns(&calls[i], &at, asked->timing));
     }
     pqpool_config_free(at.config);
     pqpool_loop_free(at.loop);
-    close(config_file);
     our_driver.close(ours);
     report_login_set(plan);
 }

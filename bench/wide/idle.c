@@ -1,4 +1,5 @@
 /* What a pool costs while nobody uses it. */
+#include "process.h"
 #include "wide/wide.h"
 
 /* By default one validation_interval, in which every connection is validated once. */

@@ -124,7 +124,7 @@ void wide_kernel(const settings *asked) {
         }
         outcome result;
         compare(&plan, 1, asked->timing, &result);
-        cell_text("work", text("%s x%d", plan.work->name, plan.threads));
+        cell_text("work", format("%s x%d", plan.work->name, plan.threads));
         cell_text("pool", setup_title(&plan));
         cell_number("CPU_us", result.median.of[CPU_NS] / NS_PER_US);
         cell_number("switches", result.median.of[SWITCHES]);

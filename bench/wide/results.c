@@ -12,7 +12,7 @@ typedef struct {
 
 static void fetch(PGconn *conn, const shape *wanted) {
     const char *sql =
-        text("SELECT repeat('x', %d) FROM generate_series(1, %d)", wanted->width, wanted->rows);
+        format("SELECT repeat('x', %d) FROM generate_series(1, %d)", wanted->width, wanted->rows);
     if (!PQsendQuery(conn, sql) || (wanted->single_row_mode && !PQsetSingleRowMode(conn))) {
         fail("%s", PQerrorMessage(conn));
     }

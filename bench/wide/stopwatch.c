@@ -1,6 +1,6 @@
 #include "wide/stopwatch.h"
 
-#include "base/basics.h"
+#include "base/program.h"
 
 enum { SHORTEST_BATCH_NS = 50 * NS_PER_US };
 

@@ -1,13 +1,7 @@
 /* The same work with other hooks, transports and cache settings. */
 #include "base/database.h"
+#include "idle_hooks.h"
 #include "wide/wide.h"
-
-static bool accept_connection(void *context, PGconn *conn, const pqpool_connection_info *info) {
-    (void)context;
-    (void)conn;
-    (void)info;
-    return true;
-}
 
 static void ignore_event(void *context, const pqpool_event *event) {
     (void)context;
@@ -78,9 +72,9 @@ static void report_transport(const settings *asked, const char *name, const char
         {"dedicated", &dedicated_driver, CALL_LEASE, NULL},
     };
     setup plan = usual_setup(asked, WORK_POINT, CROWD);
-    plan.conninfo = text("%s%s", asked->conninfo, keywords);
+    plan.conninfo = format("%s%s", asked->conninfo, keywords);
     if (!can_connect(plan.conninfo)) {
-        left_out(text("%s, which the server does not offer", name));
+        left_out(format("%s, which the server does not offer", name));
         return;
     }
     cell_text("transport", name);
@@ -98,7 +92,7 @@ void wide_transports(const settings *asked) {
     report_transport(asked, "TLS", " sslmode=require");
     if (asked->socket_directory != NULL) {
         report_transport(asked, "Unix socket",
-                         text("%s hostaddr=''", keyword("host", asked->socket_directory)));
+                         format("%s hostaddr=''", keyword("host", asked->socket_directory)));
     } else {
         left_out("a Unix socket, as PQPOOL_BENCH_SOCKET_DIR is not set");
     }

@@ -2,7 +2,6 @@
 
 #include "base/database.h"
 
-#include <malloc.h>
 #include <poll.h>
 
 static const struct {
@@ -62,7 +61,7 @@ void run_wide(const settings *asked) {
 }
 
 void left_out(const char *what) {
-    table_remark(text("Left out: %s.", what));
+    table_remark(format("Left out: %s.", what));
 }
 
 bool room_for(const settings *asked, int connections) {
@@ -76,7 +75,7 @@ bool room_for(const settings *asked, int connections) {
         }
         sleep_ns(asked->timing.duration_ns);
     }
-    left_out(text("%d connections, which the server's max_connections forbids", connections));
+    left_out(format("%d connections, which the server's max_connections forbids", connections));
     return false;
 }
 
@@ -107,9 +106,4 @@ pqpool_lease await_lease(pqpool_loop *loop) {
     }
     require_ok(granted.error.status, &granted.error);
     return granted.lease;
-}
-
-double heap_bytes(void) {
-    const struct mallinfo2 heap = mallinfo2();
-    return (double)(heap.uordblks + heap.hblkhd);
 }

@@ -2,7 +2,7 @@
 #ifndef BENCH_WIDE_H
 #define BENCH_WIDE_H
 
-#include "base/basics.h"
+#include "base/program.h"
 #include "base/report.h"
 #include "settings.h"
 
@@ -33,7 +33,5 @@ figures measure_alone(contender *pool, schedule timing);
 void compare_with_apr(const settings *asked, setup ours, figures found[2]);
 pqpool_stats stats_now(pqpool *pool);
 pqpool_lease await_lease(pqpool_loop *loop);
-/* Bytes that this process has from malloc. */
-double heap_bytes(void);
 
 #endif

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <spawn.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -16,12 +15,6 @@ static const char *read_and_close(FILE *stream) {
     free(text);
     fclose(stream);
     return all;
-}
-
-const char *file_holding(const char *bytes, size_t size) {
-    const int fd = memfd_create("test", MFD_CLOEXEC);
-    ck_assert_int_eq(write(fd, bytes, size), (ssize_t)size);
-    return format("/proc/self/fd/%d", fd);
 }
 
 const char *file_text(const char *path) {

@@ -1,4 +1,4 @@
-/* Other programs and the files that they read, for tests. Any failure fails the test. */
+/* Other programs and their files, for tests. Any failure fails the test. */
 #ifndef ADOPTION_PROGRAM_H
 #define ADOPTION_PROGRAM_H
 
@@ -18,8 +18,6 @@ program program_start(const char *const *command, const char *input);
 const char *program_finish(program *running);
 const char *program_run(const char *const *command, const char *input);
 
-/* The path of a file with these bytes, which lasts until the test ends. */
-const char *file_holding(const char *bytes, size_t size);
 /* All of a text file, as format(). */
 const char *file_text(const char *path);
 

@@ -1,5 +1,6 @@
 /* What each hook is given, and what becomes of the things that it does. */
 #include "fixtures.h"
+#include "idle_hooks.h"
 #include "script.h"
 
 #include <stdatomic.h>
@@ -11,11 +12,7 @@ static bool run_context_as_sql(void *sql, PGconn *conn, const pqpool_connection_
 }
 
 static pqpool_status first_acquire(const pqpool_hooks *hooks, pqpool_error *err) {
-    pqpool_config *config = pqpool_config_new();
-    pqpool_config_set(config, "conninfo", test_conninfo(), NULL);
-    pqpool_config_set_hooks(config, hooks);
-    pqpool *pool = pqpool_create(config, NULL);
-    pqpool_config_free(config);
+    pqpool *pool = start_pool(test_conninfo(), NULL, hooks);
     pqpool_lease lease;
     const pqpool_status status = pqpool_acquire_timed(pool, LONG_WAIT_MS, &lease, err);
     pqpool_release(&lease);
@@ -41,13 +38,13 @@ START_TEST(on_connect_may_not_do_what_a_reset_would_undo) {
 }
 END_TEST
 
-static void ignore_notice(void *context, const char *message) {
+static void ignore_text(void *context, const char *message) {
     (void)context, (void)message;
 }
 
 static bool set_notice_processor(void *context, PGconn *conn, const pqpool_connection_info *info) {
     (void)info;
-    PQsetNoticeProcessor(conn, ignore_notice, context);
+    PQsetNoticeProcessor(conn, ignore_text, context);
     return true;
 }
 
@@ -70,10 +67,6 @@ static void count_notice(void *count, const PGresult *notice) {
     *(int *)count += strcmp(PQresultErrorField(notice, PG_DIAG_MESSAGE_PRIMARY), "hello") == 0;
 }
 
-static void swallow_notice(void *context, const PGresult *notice) {
-    (void)context, (void)notice;
-}
-
 START_TEST(client_side_set_up_holds_for_every_borrower) {
     int notices = 0;
     const pqpool_hooks hooks = {
@@ -84,7 +77,7 @@ START_TEST(client_side_set_up_holds_for_every_borrower) {
         run_sql(lease.conn, "DO $$ BEGIN RAISE NOTICE 'hello'; END $$");
         ck_assert_int_eq(notices, i);
         ck_assert_int_eq(PQsetErrorVerbosity(lease.conn, PQERRORS_TERSE), PQERRORS_VERBOSE);
-        PQsetNoticeReceiver(lease.conn, swallow_notice, NULL);
+        PQsetNoticeReceiver(lease.conn, ignore_notice, NULL);
     }
     close_pool(pool);
 }
@@ -119,14 +112,9 @@ START_TEST(what_on_borrow_does_is_part_of_the_lease) {
 }
 END_TEST
 
-static bool refuse(void *context, PGconn *conn, const pqpool_connection_info *info) {
-    (void)context, (void)conn, (void)info;
-    return false;
-}
-
 START_TEST(an_on_borrow_that_refuses_everything_ends_in_a_timeout) {
-    pqpool *pool =
-        create_pool(test_conninfo(), "", &(pqpool_hooks){.on_borrow = refuse, .log = capture_log});
+    pqpool *pool = create_pool(test_conninfo(), "",
+                               &(pqpool_hooks){.on_borrow = refuse_connection, .log = capture_log});
     pqpool_error err;
     pqpool_lease lease;
     ck_assert_int_ne(pqpool_acquire_timed(pool, 100, &lease, &err), PQPOOL_OK);

@@ -5,8 +5,6 @@
 
 #include <stdlib.h>
 
-static const uint64_t ns_per_ms = 1000000;
-
 static uint64_t sum_of(const uint64_t *counts, int length) {
     uint64_t sum = 0;
     for (int i = 0; i < length; i++) {
@@ -176,8 +174,8 @@ END_TEST
 static void assert_holds_one(const pqpool_histogram *histogram, double least_ms, double most_ms) {
     const double clock_tick_ms = 10;
     ck_assert_uint_eq(histogram->count, 1);
-    ck_assert_double_ge((double)histogram->sum_ns / (double)ns_per_ms, least_ms - clock_tick_ms);
-    ck_assert_double_le((double)histogram->sum_ns / (double)ns_per_ms, most_ms + clock_tick_ms);
+    ck_assert_double_ge((double)histogram->sum_ns / NS_PER_MS, least_ms - clock_tick_ms);
+    ck_assert_double_le((double)histogram->sum_ns / NS_PER_MS, most_ms + clock_tick_ms);
     int bucket = 0;
     while (histogram->sum_ns > pqpool_bucket_bound_ns(bucket)) {
         bucket++;

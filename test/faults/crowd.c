@@ -1,20 +1,18 @@
 #include "crowd.h"
 
 #include "harness.h"
+#include "team.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 
-enum { MOST_THREADS = 64 };
-
 struct crowd {
     pqpool *pool;
     errand task;
     int rest_ms;
-    int size;
     atomic_bool stopping;
-    pthread_t threads[MOST_THREADS];
+    team threads;
     pthread_mutex_t lock;
     tally sum; /* under lock */
 };
@@ -32,8 +30,9 @@ static void record(tally *sum, pqpool_status status, const pqpool_error *error, 
     }
 }
 
-static void *repeat(void *argument) {
-    crowd *people = argument;
+static void repeat(void *context, int index) {
+    (void)index;
+    crowd *people = context;
     do {
         pqpool_error error = {0};
         const double began_ms = now_ms();
@@ -43,25 +42,18 @@ static void *repeat(void *argument) {
         pthread_mutex_unlock(&people->lock);
         pause_ms(people->rest_ms);
     } while (!people->stopping);
-    return NULL;
 }
 
 crowd *crowd_start(pqpool *pool, int threads, errand task, int rest_ms) {
-    ck_assert_int_le(threads, MOST_THREADS);
     crowd *people = malloc(sizeof *people);
     ck_assert_ptr_nonnull(people);
-    *people = (crowd){.pool = pool,
-                      .task = task,
-                      .rest_ms = rest_ms,
-                      .size = threads,
-                      .lock = PTHREAD_MUTEX_INITIALIZER};
-    for (int index = 0; index < threads; index++) {
-        ck_assert_int_eq(pthread_create(&people->threads[index], NULL, repeat, people), 0);
-    }
+    *people =
+        (crowd){.pool = pool, .task = task, .rest_ms = rest_ms, .lock = PTHREAD_MUTEX_INITIALIZER};
+    team_start(&people->threads, threads, repeat, people);
     return people;
 }
 
-tally crowd_tally(crowd *people) {
+static tally crowd_tally(crowd *people) {
     pthread_mutex_lock(&people->lock);
     const tally sum = people->sum;
     pthread_mutex_unlock(&people->lock);
@@ -75,9 +67,7 @@ void crowd_await(crowd *people, int count) {
 
 tally crowd_stop(crowd *people) {
     people->stopping = true;
-    for (int index = 0; index < people->size; index++) {
-        pthread_join(people->threads[index], NULL);
-    }
+    team_join(&people->threads);
     const tally sum = people->sum;
     free(people);
     return sum;

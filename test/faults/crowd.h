@@ -18,7 +18,6 @@ typedef struct crowd crowd;
 
 /* Each thread rests `rest_ms` after each errand. */
 crowd *crowd_start(pqpool *pool, int threads, errand task, int rest_ms);
-tally crowd_tally(crowd *people);
 /* Waits for `count` more successes. */
 void crowd_await(crowd *people, int count);
 /* These free the crowd; the second fails the test if any errand failed. */

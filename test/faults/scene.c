@@ -3,10 +3,6 @@
 #include <arpa/inet.h>
 #include <sys/socket.h>
 
-#define LONG_STATEMENT "SELECT pg_sleep(600)"
-
-enum { MOST_LEASES = 16 };
-
 static int bound_socket(const char *address, int *port) {
     const int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     struct sockaddr_in name = {.sin_family = AF_INET, .sin_port = htons((uint16_t)*port)};
@@ -33,24 +29,6 @@ const char *two_hosts(const char *conninfo, int first_port, int second_port) {
     return format("%s host=127.0.0.1,127.0.0.1 port=%d,%d", conninfo, first_port, second_port);
 }
 
-pqpool *start_pool(const char *conninfo, const char *options, const pqpool_hooks *hooks) {
-    const pqpool_hooks logging = {.log = capture_log};
-    pqpool_error error;
-    pqpool_config *config = pqpool_config_new();
-    ck_assert_msg(pqpool_config_set(config, "conninfo", conninfo, &error) == PQPOOL_OK &&
-                      pqpool_config_parse(config, options, &error) == PQPOOL_OK,
-                  "%s", error.message);
-    pqpool_config_set_hooks(config, hooks != NULL ? hooks : &logging);
-    pqpool *pool = pqpool_create(config, &error);
-    pqpool_config_free(config);
-    ck_assert_msg(pool != NULL, "%s", error.message);
-    return pool;
-}
-
-pqpool *ready_pool(const char *conninfo, const char *options) {
-    return create_pool(conninfo, options, &(pqpool_hooks){.log = capture_log});
-}
-
 pqpool_error failed_acquire(pqpool *pool, int timeout_ms, pqpool_status expected) {
     pqpool_lease lease;
     pqpool_error error = {0};
@@ -70,9 +48,7 @@ void use_connections(pqpool *pool, int count) {
         leases[index] = borrow(pool);
         run_sql(leases[index].conn, "SELECT 1");
     }
-    for (int index = 0; index < count; index++) {
-        ck_assert_int_eq(pqpool_release(&leases[index]), PQPOOL_OK);
-    }
+    release_many(leases, count);
 }
 
 long pool_long(pqpool *pool, const char *sql) {
@@ -93,12 +69,12 @@ long serving_port(pqpool *pool) {
 
 long long_statements(const cluster *server) {
     return server_long(server, "SELECT count(*) FROM pg_stat_activity "
-                               "WHERE state = 'active' AND query = '" LONG_STATEMENT "'");
+                               "WHERE state = 'active' AND query = '" ENDLESS_SQL "'");
 }
 
 void start_long_statement(const cluster *server, const pqpool_lease *lease) {
     const long running = long_statements(server);
-    ck_assert_int_eq(PQsendQuery(lease->conn, LONG_STATEMENT), 1);
+    ck_assert_int_eq(PQsendQuery(lease->conn, ENDLESS_SQL), 1);
     WAIT_UNTIL(long_statements(server) > running);
 }
 
@@ -106,9 +82,8 @@ const char *pending_sqlstate(PGconn *conn) {
     PGresult *result = PQgetResult(conn);
     const char *field = PQresultErrorField(result, PG_DIAG_SQLSTATE);
     const char *sqlstate = format("%s", field != NULL ? field : "");
-    for (; result != NULL; result = PQgetResult(conn)) {
-        PQclear(result);
-    }
+    PQclear(result);
+    drain_results(conn);
     return sqlstate;
 }
 

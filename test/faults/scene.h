@@ -2,12 +2,11 @@
 #ifndef FAULTS_SCENE_H
 #define FAULTS_SCENE_H
 
+#include "backends.h"
 #include "cluster.h"
 #include "crowd.h"
-#include "harness.h"
+#include "pools.h"
 #include "proxy.h"
-
-#define COUNT_OF(array) ((int)(sizeof(array) / sizeof *(array)))
 
 /* Loopback ports, held until the test ends. One refuses; the other accepts and never answers. */
 int refusing_port(void);
@@ -15,11 +14,6 @@ int silent_port(const char *address, int port); /* 0: any free port */
 
 /* `conninfo`, aimed at two loopback ports in this order. */
 const char *two_hosts(const char *conninfo, int first_port, int second_port);
-
-/* As create_pool, without waiting for the server. With no hooks, the log is captured. */
-pqpool *start_pool(const char *conninfo, const char *options, const pqpool_hooks *hooks);
-/* start_pool, then waits until it is ready. */
-pqpool *ready_pool(const char *conninfo, const char *options);
 
 /* Acquires, which must fail with `expected` and leave the lease empty. */
 pqpool_error failed_acquire(pqpool *pool, int timeout_ms, pqpool_status expected);

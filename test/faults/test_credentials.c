@@ -167,8 +167,8 @@ START_TEST(the_hook_may_name_the_server) {
 END_TEST
 
 START_TEST(without_a_hook_live_connections_outlast_a_changed_password) {
-    pqpool *pool = ready_pool(format("%s user=%s password=first-secret", test_conninfo(), role),
-                              "max_size=4 acquire_timeout=15s");
+    pqpool *pool =
+        open_logged_pool(conninfo_for(role, "first-secret"), "max_size=4 acquire_timeout=15s");
     change_password("second-secret");
     crowd *callers = crowd_start(pool, 4, hold_briefly, 0);
     WAIT_UNTIL(stats_of(pool).connect_failures >= 2);

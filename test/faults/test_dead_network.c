@@ -50,8 +50,8 @@ static void pass_packets(void) {
 }
 
 static pqpool *impatient_pool(void) {
-    return ready_pool(format("%s " IMPATIENT, cluster_conninfo(server)),
-                      "max_size=1 acquire_timeout=15s connect_timeout=1s");
+    return open_logged_pool(format("%s " IMPATIENT, cluster_conninfo(server)),
+                            "max_size=1 acquire_timeout=15s connect_timeout=1s");
 }
 
 static void heal_and_close(pqpool *pool) {
@@ -74,7 +74,7 @@ static const struct {
 
 START_TEST(keepalives_are_on_and_the_conninfo_overrides_them) {
     pqpool *pool =
-        ready_pool(format("%s %s", cluster_conninfo(server), KEEPALIVES[_i].keywords), "");
+        open_logged_pool(format("%s %s", cluster_conninfo(server), KEEPALIVES[_i].keywords), "");
     pqpool_lease lease = borrow(pool);
     ck_assert_int_eq(socket_option(lease.conn, SOL_SOCKET, SO_KEEPALIVE), 1);
     ck_assert_int_eq(socket_option(lease.conn, IPPROTO_TCP, TCP_KEEPIDLE), KEEPALIVES[_i].idle_s);
@@ -87,8 +87,7 @@ START_TEST(keepalives_are_on_and_the_conninfo_overrides_them) {
 }
 END_TEST
 
-/* Unacknowledged data turns keepalives off: the kernel alone would retry for a quarter of an hour.
- */
+/* Unacknowledged data turns keepalives off: the kernel alone would retry for 15 minutes. */
 START_TEST(a_borrower_who_sends_into_a_black_hole_is_freed) {
     pqpool *pool = impatient_pool();
     pqpool_lease lease = borrow(pool);
@@ -121,7 +120,7 @@ START_TEST(keepalives_free_a_waiting_borrower_and_drop_an_idle_connection) {
     const double began_ms = now_ms();
     pending_sqlstate(lease.conn);
     ck_assert_int_eq(PQstatus(lease.conn), CONNECTION_BAD);
-    WAIT_UNTIL(stats_of(idle).closed_by[PQPOOL_CLOSE_BROKEN] == 1);
+    WAIT_UNTIL(closed_by(idle, PQPOOL_CLOSE_BROKEN) == 1);
     ck_assert_double_lt(now_ms() - began_ms, NOTICED_WITHIN_MS);
     pqpool_release(&lease);
     heal_and_close(pool);
@@ -130,7 +129,7 @@ START_TEST(keepalives_free_a_waiting_borrower_and_drop_an_idle_connection) {
 END_TEST
 
 START_TEST(a_short_loss_is_ridden_out) {
-    pqpool *pool = ready_pool(cluster_conninfo(server), "max_size=1");
+    pqpool *pool = open_logged_pool(cluster_conninfo(server), "max_size=1");
     pqpool_lease lease = borrow(pool);
     drop_packets(cluster_port(server));
     ck_assert_int_eq(PQsendQuery(lease.conn, "SELECT 1"), 1);
@@ -174,7 +173,7 @@ START_TEST(a_host_that_vanishes_is_left_for_the_next) {
     proxy *doomed = proxy_create(cluster_conninfo(server));
     const char *conninfo = two_hosts(format("%s " IMPATIENT, cluster_conninfo(server)),
                                      proxy_port(doomed), cluster_port(server));
-    pqpool *pool = ready_pool(conninfo, "max_size=4 min_idle=4 acquire_timeout=15s");
+    pqpool *pool = open_logged_pool(conninfo, "max_size=4 min_idle=4 acquire_timeout=15s");
     drop_packets(proxy_port(doomed));
     crowd *caller = crowd_start(pool, 1, select_one, 1);
     crowd_await(caller, 20);

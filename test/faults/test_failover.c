@@ -29,7 +29,7 @@ static const char *both(const cluster *first, const cluster *second, const char 
 }
 
 static uint64_t demotions(pqpool *pool) {
-    return stats_of(pool).closed_by[PQPOOL_CLOSE_DEMOTED];
+    return closed_by(pool, PQPOOL_CLOSE_DEMOTED);
 }
 
 static bool write_on(PGconn *conn, void *context) {
@@ -78,8 +78,8 @@ static const struct {
 };
 
 START_TEST(a_lone_writer_sees_at_most_one_failure_when_connections_turn_read_only) {
-    pqpool *pool =
-        ready_pool(both(old, successor, "read-write"), format(FULL_POOL "%s", WRITERS[_i].options));
+    pqpool *pool = open_logged_pool(both(old, successor, "read-write"),
+                                    format(FULL_POOL "%s", WRITERS[_i].options));
     ck_assert_int_eq(WRITERS[_i].write(pool, NULL), PQPOOL_OK);
     const long before = server_long(successor, "SELECT count(*) FROM notes");
 
@@ -93,7 +93,7 @@ START_TEST(a_lone_writer_sees_at_most_one_failure_when_connections_turn_read_onl
 END_TEST
 
 START_TEST(a_read_is_enough_to_notice_and_a_lease_is_left_to_finish) {
-    pqpool *pool = ready_pool(both(old, successor, "read-write"), FULL_POOL);
+    pqpool *pool = open_logged_pool(both(old, successor, "read-write"), FULL_POOL);
     pqpool_lease held = borrow(pool);
     set_read_only(true);
     ck_assert_int_eq(select_one(pool, NULL), PQPOOL_OK);
@@ -109,8 +109,8 @@ START_TEST(a_read_is_enough_to_notice_and_a_lease_is_left_to_finish) {
 END_TEST
 
 START_TEST(a_lone_host_that_turns_read_only_is_an_outage_until_it_turns_back) {
-    pqpool *pool =
-        ready_pool(format("%s target_session_attrs=read-write", cluster_conninfo(old)), FULL_POOL);
+    pqpool *pool = open_logged_pool(
+        format("%s target_session_attrs=read-write", cluster_conninfo(old)), FULL_POOL);
     set_read_only(true);
     select_one(pool, NULL);
     WAIT_UNTIL(stats_of(pool).unreachable);
@@ -153,8 +153,8 @@ static const struct {
 };
 
 START_TEST(a_borrowers_own_read_only_transaction_retires_nothing) {
-    pqpool *pool = ready_pool(both(old, successor, "read-write"),
-                              format(FULL_POOL "%s", OWN_DOING[_i].options));
+    pqpool *pool = open_logged_pool(both(old, successor, "read-write"),
+                                    format(FULL_POOL "%s", OWN_DOING[_i].options));
     pqpool_lease lease = borrow(pool);
     run_sql(lease.conn, OWN_DOING[_i].sql);
     ck_assert(!write_on(lease.conn, NULL));
@@ -169,7 +169,7 @@ START_TEST(a_borrowers_own_read_only_transaction_retires_nothing) {
 END_TEST
 
 START_TEST(a_write_in_a_read_only_transact_retires_nothing) {
-    pqpool *pool = ready_pool(both(old, successor, "read-write"), FULL_POOL);
+    pqpool *pool = open_logged_pool(both(old, successor, "read-write"), FULL_POOL);
     const pqpool_transaction reading = {.read_only = true};
     pqpool_error error;
     ck_assert_int_eq(pqpool_transact(pool, &reading, write_on, NULL, &error), PQPOOL_EQUERY);
@@ -187,7 +187,7 @@ static const struct {
 } CONTENT_ROLES[] = {{"any", 1}, {"prefer-standby", 1}, {"primary", 2}};
 
 START_TEST(a_pool_that_is_content_with_the_server_does_not_churn) {
-    pqpool *pool = ready_pool(
+    pqpool *pool = open_logged_pool(
         format("%s target_session_attrs=%s", cluster_conninfo(old), CONTENT_ROLES[_i].role),
         FULL_POOL);
     set_read_only(true);
@@ -206,7 +206,7 @@ START_TEST(a_demotion_behind_a_pooler_is_confirmed_by_a_check) {
         format("%s host=127.0.0.1,127.0.0.1 port=%s,%d target_session_attrs=read-write",
                bouncer_conninfo(pooler), PQport(client), cluster_port(successor));
     PQfinish(client);
-    pqpool *pool = ready_pool(conninfo, FULL_POOL "pooler=transaction");
+    pqpool *pool = open_logged_pool(conninfo, FULL_POOL "pooler=transaction");
     ck_assert_int_eq(serving_port(pool), cluster_port(old));
 
     set_read_only(true);
@@ -226,7 +226,7 @@ START_TEST(a_promotion_under_write_load_moves_the_pool) {
     cluster *first = cluster_create(NULL);
     cluster_sql(first, NOTES);
     cluster *second = cluster_create_standby(first);
-    pqpool *pool = ready_pool(both(first, second, WRITABLE_ROLES[_i]), FULL_POOL);
+    pqpool *pool = open_logged_pool(both(first, second, WRITABLE_ROLES[_i]), FULL_POOL);
     crowd *writers = crowd_start(pool, 8, write_by_exec, 2);
     crowd_await(writers, 50);
 
@@ -258,8 +258,8 @@ END_TEST
 START_TEST(the_validator_leaves_a_standby_that_was_promoted) {
     cluster *promoted = cluster_create_standby(successor);
     cluster *remaining = cluster_create_standby(successor);
-    pqpool *pool =
-        ready_pool(both(promoted, remaining, "standby"), FULL_POOL "validation_interval=200ms");
+    pqpool *pool = open_logged_pool(both(promoted, remaining, "standby"),
+                                    FULL_POOL "validation_interval=200ms");
     cluster_promote(promoted);
     WAIT_UNTIL(stats_of(pool).closed == SIZE);
     ck_assert_int_eq(serving_port(pool), cluster_port(remaining));

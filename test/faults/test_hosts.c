@@ -1,25 +1,12 @@
 /* Several hosts in one conninfo. */
 #include "scene.h"
 
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #define LOGIN "user=postgres dbname=postgres"
 
 static cluster *primary;
 static cluster *standby;
-
-/* The path of a private file that is removed with the server. */
-static const char *file_holding(const char *text) {
-    const char *path = format("%s/file", cluster_socket_directory(primary));
-    FILE *file = fopen(path, "w");
-    ck_assert_ptr_nonnull(file);
-    fputs(text, file);
-    ck_assert_int_eq(fclose(file), 0);
-    ck_assert_int_eq(chmod(path, 0600), 0);
-    return path;
-}
 
 static const char *as_keywords(int first, int second, const char *role) {
     return format("%s target_session_attrs=%s", two_hosts(LOGIN, first, second), role);
@@ -40,7 +27,7 @@ static const char *as_service(int first, int second, const char *role) {
     const char *text = format("[other]\nport=%d\n[shop]\nhost=127.0.0.1,127.0.0.1\nport=%d,%d\n"
                               "user=postgres\ndbname=postgres\ntarget_session_attrs=%s\n",
                               refusing_port(), first, second, role);
-    setenv("PGSERVICEFILE", file_holding(text), true);
+    setenv("PGSERVICEFILE", file_holding(text, strlen(text)), true);
     return "service=shop";
 }
 
@@ -139,8 +126,8 @@ START_TEST(a_host_that_just_failed_is_tried_last) {
     proxy *second = proxy_create(cluster_conninfo(standby));
     proxy_refuse(first, true);
     pqpool *pool =
-        ready_pool(two_hosts(LOGIN " sslmode=disable", proxy_port(first), proxy_port(second)),
-                   "max_size=6 acquire_timeout=15s");
+        open_logged_pool(two_hosts(LOGIN " sslmode=disable", proxy_port(first), proxy_port(second)),
+                         "max_size=6 acquire_timeout=15s");
     use_connections(pool, 6);
     ck_assert_int_eq(proxy_count(first).accepted, 1);
 
@@ -158,7 +145,7 @@ END_TEST
 START_TEST(one_port_serves_every_host_and_a_host_may_be_a_directory) {
     const char *conninfo = format(LOGIN " host='%s,%s' port=%d", cluster_socket_directory(standby),
                                   cluster_socket_directory(primary), port_of(PRIMARY));
-    pqpool *pool = ready_pool(conninfo, "");
+    pqpool *pool = open_logged_pool(conninfo, "");
     ck_assert_int_eq(serving_port(pool), port_of(PRIMARY));
     close_pool(pool);
 }
@@ -166,8 +153,9 @@ END_TEST
 
 START_TEST(each_host_gets_its_own_line_of_the_password_file) {
     const char *passwords = format("127.0.0.1:%d:*:app:secret\n*:*:*:*:wrong\n", port_of(PRIMARY));
-    const char *login = format("user=app dbname=postgres passfile='%s'", file_holding(passwords));
-    pqpool *pool = ready_pool(two_hosts(login, refusing_port(), port_of(PRIMARY)), "");
+    const char *login = format("user=app dbname=postgres passfile='%s'",
+                               file_holding(passwords, strlen(passwords)));
+    pqpool *pool = open_logged_pool(two_hosts(login, refusing_port(), port_of(PRIMARY)), "");
     ck_assert_int_eq(serving_port(pool), port_of(PRIMARY));
     close_pool(pool);
 }
@@ -202,7 +190,7 @@ START_TEST(a_mistake_in_the_host_list_is_reported_as_one) {
 END_TEST
 
 START_TEST(load_balance_hosts_spreads_connections) {
-    pqpool *pool = ready_pool(
+    pqpool *pool = open_logged_pool(
         two_hosts(LOGIN " load_balance_hosts=random", port_of(PRIMARY), port_of(STANDBY)),
         "max_uses=1");
     WAIT_UNTIL(serving_port(pool) == port_of(STANDBY));

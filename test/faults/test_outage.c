@@ -42,7 +42,7 @@ END_TEST
 START_TEST(a_long_outage_fails_callers_at_once_while_one_probe_goes_on) {
     proxy *link = proxy_create(test_conninfo());
     pqpool *pool =
-        ready_pool(proxy_conninfo(link), format("acquire_timeout=300ms min_idle=%d", _i));
+        open_logged_pool(proxy_conninfo(link), format("acquire_timeout=300ms min_idle=%d", _i));
     cut_off(link, pool);
     WAIT_UNTIL(fails_fast(pool));
 
@@ -82,7 +82,7 @@ END_TEST
 
 START_TEST(a_second_outage_starts_its_clock_afresh) {
     proxy *link = proxy_create(test_conninfo());
-    pqpool *pool = ready_pool(proxy_conninfo(link), "acquire_timeout=2s");
+    pqpool *pool = open_logged_pool(proxy_conninfo(link), "acquire_timeout=2s");
     cut_off(link, pool);
     WAIT_UNTIL(fails_fast(pool));
     proxy_refuse(link, false);
@@ -113,7 +113,7 @@ END_TEST
 
 START_TEST(failing_connects_are_no_outage_while_a_connection_lives) {
     proxy *link = proxy_create(test_conninfo());
-    pqpool *pool = ready_pool(proxy_conninfo(link), "acquire_timeout=100ms min_idle=1");
+    pqpool *pool = open_logged_pool(proxy_conninfo(link), "acquire_timeout=100ms min_idle=1");
     proxy_refuse(link, true);
     pqpool_lease held = borrow(pool);
     WAIT_UNTIL(stats_of(pool).connect_failures >= 2);
@@ -133,8 +133,8 @@ END_TEST
 START_TEST(the_pool_refills_without_a_storm) {
     enum { SIZE = 8, CALLERS = 50 };
     proxy *link = proxy_create(test_conninfo());
-    pqpool *pool = ready_pool(proxy_conninfo(link),
-                              format("max_size=%d min_idle=%d acquire_timeout=1min", SIZE, SIZE));
+    pqpool *pool = open_logged_pool(
+        proxy_conninfo(link), format("max_size=%d min_idle=%d acquire_timeout=1min", SIZE, SIZE));
     cut_off(link, pool);
     crowd *callers = crowd_start(pool, CALLERS, hold_briefly, 0);
     WAIT_UNTIL(stats_of(pool).waiting == CALLERS && stats_of(pool).connect_failures >= 4);
@@ -158,7 +158,7 @@ static const char *const KILL_OPTIONS[] = {"reset=on", "reset=off", "order=fifo"
 
 START_TEST(no_borrow_fails_after_idle_backends_are_killed) {
     pqpool *pool =
-        ready_pool(test_conninfo(), format("max_size=4 min_idle=4 %s", KILL_OPTIONS[_i]));
+        open_logged_pool(test_conninfo(), format("max_size=4 min_idle=4 %s", KILL_OPTIONS[_i]));
     for (int round = 0; round < 3; round++) {
         use_connections(pool, 4);
         ck_assert_int_eq(
@@ -181,7 +181,7 @@ static void limit_connections(const char *role, int limit) {
 
 static pqpool *limited_pool(const char *role, int limit, const char *options) {
     limit_connections(role, limit);
-    return start_pool(format("%s user=%s password=secret", test_conninfo(), role), options, NULL);
+    return start_pool(conninfo_for(role, "secret"), options, NULL);
 }
 
 START_TEST(too_many_connections_keeps_serving_from_those_that_exist) {
@@ -236,7 +236,7 @@ END_TEST
 START_TEST(a_short_restart_costs_waiters_time_and_no_error) {
     enum { CALLERS = 12 };
     cluster *server = cluster_create(NULL);
-    pqpool *pool = ready_pool(cluster_conninfo(server), "max_size=4 acquire_timeout=1min");
+    pqpool *pool = open_logged_pool(cluster_conninfo(server), "max_size=4 acquire_timeout=1min");
     crowd *callers = crowd_start(pool, CALLERS, hold_briefly, 1);
     crowd_await(callers, CALLERS);
     for (stop_mode mode = STOP_FAST; mode <= STOP_IMMEDIATE; mode++) {

@@ -156,7 +156,7 @@ END_TEST
 START_TEST(transaction_mode_sends_no_reset) {
     pooler = bouncer_create(server, "transaction", NULL);
     proxy *link = proxy_create(bouncer_conninfo(pooler));
-    pqpool *pool = ready_pool(proxy_conninfo(link), "pooler=transaction max_size=1");
+    pqpool *pool = open_logged_pool(proxy_conninfo(link), "pooler=transaction max_size=1");
     const int before = proxy_count(link).round_trips;
     for (int round = 0; round < 10; round++) {
         use_connections(pool, 1);
@@ -169,7 +169,7 @@ END_TEST
 
 START_TEST(a_plain_proxy_is_not_taken_for_a_pooler) {
     proxy *link = proxy_create(cluster_conninfo(server));
-    pqpool *pool = ready_pool(proxy_conninfo(link), "session_sql='SELECT 1'");
+    pqpool *pool = open_logged_pool(proxy_conninfo(link), "session_sql='SELECT 1'");
     ck_assert_int_eq(pqpool_declare(pool, "one", "SELECT 1", 0, NULL, NULL), PQPOOL_OK);
     close_pool(pool);
     ck_assert_int_eq(logged("pooler"), 0);
@@ -242,7 +242,8 @@ START_TEST(an_outage_behind_the_pooler_is_bounded_and_heals) {
     cluster *hidden = cluster_create(NULL);
     pooler =
         bouncer_create(hidden, _i == 0 ? "session" : "transaction", "server_login_retry = 0.1\n");
-    pqpool *pool = ready_pool(bouncer_conninfo(pooler), "acquire_timeout=1s connect_timeout=1s");
+    pqpool *pool =
+        open_logged_pool(bouncer_conninfo(pooler), "acquire_timeout=1s connect_timeout=1s");
     use_connections(pool, 2);
     cluster_stop(hidden, STOP_IMMEDIATE);
     for (int round = 0; round < 4; round++) {

@@ -6,12 +6,12 @@ enum { SIZE = 6 };
 #define FULL_POOL "max_size=6 min_idle=6 acquire_timeout=15s"
 
 static uint64_t recycled(pqpool *pool) {
-    return stats_of(pool).closed_by[PQPOOL_CLOSE_RECYCLED];
+    return closed_by(pool, PQPOOL_CLOSE_RECYCLED);
 }
 
 START_TEST(connections_are_replaced_gradually_and_no_caller_fails) {
     proxy *link = proxy_create(test_conninfo());
-    pqpool *pool = ready_pool(proxy_conninfo(link), FULL_POOL);
+    pqpool *pool = open_logged_pool(proxy_conninfo(link), FULL_POOL);
     const char *moment = query_text(test_admin(), "SELECT clock_timestamp()");
     proxy_delay_connects(link, 100);
     crowd *callers = crowd_start(pool, _i * 2 * SIZE, hold_briefly, 0);
@@ -35,7 +35,7 @@ START_TEST(connections_are_replaced_gradually_and_no_caller_fails) {
 END_TEST
 
 START_TEST(a_lease_is_left_to_finish_and_holds_up_no_other) {
-    pqpool *pool = ready_pool(test_conninfo(), FULL_POOL);
+    pqpool *pool = open_logged_pool(test_conninfo(), FULL_POOL);
     pqpool_lease held = borrow(pool);
     run_sql(held.conn, "BEGIN");
     pqpool_recycle(pool);
@@ -48,7 +48,7 @@ START_TEST(a_lease_is_left_to_finish_and_holds_up_no_other) {
 END_TEST
 
 START_TEST(a_connection_that_is_never_idle_for_long_is_replaced_too) {
-    pqpool *pool = ready_pool(test_conninfo(), "max_size=1 reset=off");
+    pqpool *pool = open_logged_pool(test_conninfo(), "max_size=1 reset=off");
     pqpool_recycle(pool);
     while (recycled(pool) == 0) {
         pqpool_lease lease = borrow(pool);
@@ -63,7 +63,7 @@ END_TEST
 
 START_TEST(working_connections_are_kept_while_no_new_one_can_be_made) {
     proxy *link = proxy_create(test_conninfo());
-    pqpool *pool = ready_pool(proxy_conninfo(link), FULL_POOL);
+    pqpool *pool = open_logged_pool(proxy_conninfo(link), FULL_POOL);
     proxy_refuse(link, true);
     pqpool_recycle(pool);
     WAIT_UNTIL(stats_of(pool).connect_failures >= 5);

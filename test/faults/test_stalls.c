@@ -57,15 +57,15 @@ static const char *named(const char *hosts) {
 }
 
 /* No attempt times out in these tests: whatever connects does so beside the stalled one. */
-#define PATIENT "connect_timeout=10min acquire_timeout=15s "
+#define UNHURRIED "connect_timeout=10min acquire_timeout=15s "
 
 static const struct {
     const char *options;
     int stalls;
 } STALLS[] = {
-    {PATIENT "max_size=4", 2},
-    {PATIENT "max_size=4 max_connecting=1", 1},
-    {PATIENT "max_size=1", 1},
+    {UNHURRIED "max_size=4", 2},
+    {UNHURRIED "max_size=4 max_connecting=1", 1},
+    {UNHURRIED "max_size=1", 1},
 };
 
 START_TEST(a_stalled_handshake_stops_no_other_connect) {
@@ -99,7 +99,7 @@ START_TEST(a_stalled_lookup_stops_no_other_connect) {
 END_TEST
 
 START_TEST(a_stalled_lookup_does_not_hold_up_the_next_host) {
-    pqpool *pool = start_pool(named("slow.test,db.test"), PATIENT "max_size=1", NULL);
+    pqpool *pool = start_pool(named("slow.test,db.test"), UNHURRIED "max_size=1", NULL);
     use_connections(pool, 1);
     ck_assert_int_gt(stalled_lookups, 0);
     free_resolver();

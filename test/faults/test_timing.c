@@ -1,16 +1,10 @@
-/* The bounds that are stated in milliseconds. This program runs alone, and prints what it measures.
- */
+/* The bounds stated in milliseconds. This program runs alone, and prints what it measures. */
 #include "scene.h"
 
 #include <stdio.h>
 #include <sys/param.h>
 
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-enum { SLACK_MS = 200 };
-#else
-enum { SLACK_MS = 0 };
-#endif
-
+enum { SLACK_MS = SANITIZED ? 200 : 0 };
 enum { LATE_MS = 50, CALLERS = 50, ACQUIRE_TIMEOUT_MS = 2000 };
 
 #define SMALL_POOL "max_size=4 min_idle=4 acquire_timeout=2s"
@@ -30,7 +24,7 @@ START_TEST(a_12_s_outage_is_probed_gently_and_ends_within_a_second) {
     enum { BACKING_OFF_MS = 4000, BACKED_OFF_S = 8 };
     cluster *server = cluster_create(NULL);
     proxy *link = proxy_create(cluster_conninfo(server));
-    pqpool *pool = ready_pool(proxy_conninfo(link), SMALL_POOL);
+    pqpool *pool = open_logged_pool(proxy_conninfo(link), SMALL_POOL);
     cluster_stop(server, STOP_FAST);
     WAIT_UNTIL(stats_of(pool).total == 0);
     crowd *callers = crowd_start(pool, CALLERS, select_one, 10);
@@ -77,7 +71,8 @@ static bool select_in_transaction(PGconn *conn, void *context) {
 
 START_TEST(on_a_silent_network_every_call_is_on_time) {
     proxy *link = proxy_create(test_conninfo());
-    pqpool *pool = ready_pool(proxy_conninfo(link), "max_size=4 min_idle=4 acquire_timeout=1min");
+    pqpool *pool =
+        open_logged_pool(proxy_conninfo(link), "max_size=4 min_idle=4 acquire_timeout=1min");
     pqpool_lease lease = borrow(pool);
     pqpool_lease last = borrow(pool);
     proxy_stall(link, true);

@@ -10,7 +10,7 @@ static const char *verified(void) {
 }
 
 START_TEST(leases_are_encrypted_clean_and_reused) {
-    pqpool *pool = ready_pool(verified(), "max_size=1 check_window=0");
+    pqpool *pool = open_logged_pool(verified(), "max_size=1 check_window=0");
     for (int round = 0; round < 20; round++) {
         PQPOOL_SCOPED pqpool_lease lease = borrow(pool);
         ck_assert(PQsslInUse(lease.conn));
@@ -38,7 +38,7 @@ static pqpool_status echo_many_records(pqpool *pool, pqpool_error *err) {
 }
 
 START_TEST(threads_share_connections_for_messages_of_many_records) {
-    pqpool *pool = ready_pool(verified(), "max_size=3 acquire_timeout=15s");
+    pqpool *pool = open_logged_pool(verified(), "max_size=3 acquire_timeout=15s");
     crowd *callers = crowd_start(pool, 6, echo_many_records, 0);
     crowd_await(callers, 100);
     crowd_stop_unharmed(callers);
@@ -49,7 +49,7 @@ END_TEST
 
 /* Replies of every size near a record's 16 kB: the tail may wait inside TLS, unseen by poll. */
 START_TEST(a_reply_that_ends_just_past_a_record_is_read_whole) {
-    pqpool *pool = ready_pool(verified(), "max_size=1");
+    pqpool *pool = open_logged_pool(verified(), "max_size=1");
     for (int size = 7900; size < 17000; size += 37) {
         const pqpool_query query = {.sql = "SELECT repeat('x', $1)",
                                     .nparams = 1,
@@ -62,7 +62,7 @@ START_TEST(a_reply_that_ends_just_past_a_record_is_read_whole) {
 END_TEST
 
 START_TEST(killed_idle_backends_are_never_lent) {
-    pqpool *pool = ready_pool(verified(), "max_size=4 min_idle=4 acquire_timeout=15s");
+    pqpool *pool = open_logged_pool(verified(), "max_size=4 min_idle=4 acquire_timeout=15s");
     use_connections(pool, 4);
     cluster_sql(
         server,
@@ -75,7 +75,7 @@ START_TEST(killed_idle_backends_are_never_lent) {
 END_TEST
 
 START_TEST(a_deadline_frees_the_borrower_and_stops_the_statement) {
-    pqpool *pool = ready_pool(verified(), "max_size=1 acquire_timeout=15s");
+    pqpool *pool = open_logged_pool(verified(), "max_size=1 acquire_timeout=15s");
     pqpool_lease lease = borrow(pool);
     start_long_statement(server, &lease);
     pqpool_set_deadline(&lease, 50);
@@ -89,7 +89,7 @@ END_TEST
 
 START_TEST(reset_links_under_load_fail_no_acquire) {
     proxy *link = proxy_create(verified());
-    pqpool *pool = ready_pool(proxy_conninfo(link), "max_size=3 acquire_timeout=15s");
+    pqpool *pool = open_logged_pool(proxy_conninfo(link), "max_size=3 acquire_timeout=15s");
     crowd *callers = crowd_start(pool, 6, hold_briefly, 0);
     for (int round = 0; round < 5; round++) {
         crowd_await(callers, 20);

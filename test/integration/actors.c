@@ -1,9 +1,9 @@
 #include "actors.h"
 
+#include "team.h"
+
 #include <stdio.h>
 #include <stdlib.h>
-
-enum { LARGEST_CREW = 64 };
 
 static void *acquire_once(void *argument) {
     waiter *self = argument;
@@ -53,12 +53,10 @@ const char *sleeper_join(sleeper *self) {
 
 static struct {
     pqpool *pool;
-    int size;
     long turns;
     crew_turn turn;
-    pthread_t threads[LARGEST_CREW];
+    team threads;
     pthread_barrier_t start;
-    atomic_uint members;
     atomic_long turns_taken;
     atomic_bool stopping;
 } crew;
@@ -69,38 +67,30 @@ int random_below(int bound) {
     return rand_r(&seed) % bound;
 }
 
-static void *take_turns(void *unused) {
+static void take_turns(void *unused, int index) {
     (void)unused;
-    seed = ++crew.members;
+    seed = (unsigned)index + 1;
     pthread_barrier_wait(&crew.start);
     for (long i = 0; i < crew.turns && !crew.stopping; i++) {
         crew.turn(crew.pool);
         /* Relaxed, or the count would order the turns and hide the pool's races from TSan. */
         atomic_fetch_add_explicit(&crew.turns_taken, 1, memory_order_relaxed);
     }
-    return NULL;
 }
 
 void crew_start(pqpool *pool, int size, long turns, crew_turn turn) {
-    ck_assert_int_le(size, LARGEST_CREW);
     crew.pool = pool;
-    crew.size = size;
     crew.turns = turns;
     crew.turn = turn;
-    crew.members = 0;
     crew.turns_taken = 0;
     crew.stopping = false;
     pthread_barrier_init(&crew.start, NULL, (unsigned)size + 1);
-    for (int i = 0; i < size; i++) {
-        ck_assert_int_eq(pthread_create(&crew.threads[i], NULL, take_turns, NULL), 0);
-    }
+    team_start(&crew.threads, size, take_turns, NULL);
     pthread_barrier_wait(&crew.start);
 }
 
 void crew_join(void) {
-    for (int i = 0; i < crew.size; i++) {
-        pthread_join(crew.threads[i], NULL);
-    }
+    team_join(&crew.threads);
     pthread_barrier_destroy(&crew.start);
 }
 
@@ -133,4 +123,12 @@ void query_turn(pqpool *pool) {
     REQUIRE(strcmp(PQgetvalue(result, 0, 0), token) == 0, "got another borrower's answer");
     PQclear(result);
     ASSERT_OK(pqpool_release(&lease));
+}
+
+void end_with_detach(pqpool_lease *lease) {
+    PQfinish(pqpool_detach(lease));
+}
+
+void end_with_discard(pqpool_lease *lease) {
+    ASSERT_OK(pqpool_discard(lease));
 }

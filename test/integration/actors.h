@@ -2,7 +2,8 @@
 #ifndef INTEGRATION_ACTORS_H
 #define INTEGRATION_ACTORS_H
 
-#include "common.h"
+#include "backends.h"
+#include "pools.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -55,5 +56,9 @@ int random_below(int bound);
 /* Turns that must succeed: a lease that runs no SQL, and one that checks a query's answer. */
 void empty_turn(pqpool *pool);
 void query_turn(pqpool *pool);
+
+/* For tables of the ways that a lease can end. */
+void end_with_detach(pqpool_lease *lease);
+void end_with_discard(pqpool_lease *lease);
 
 #endif

@@ -1,11 +1,5 @@
-integration_args = ['-DSANITIZED=@0@'.format(get_option('b_sanitize') != 'none')]
-
 integration_dep = declare_dependency(
-  link_with: static_library('integration', 'actors.c', 'common.c',
-    c_args: integration_args,
-    dependencies: harness_dep,
-  ),
-  compile_args: integration_args,
+  link_with: static_library('integration', 'actors.c', 'footprint.c', dependencies: harness_dep),
   dependencies: harness_dep,
 )
 

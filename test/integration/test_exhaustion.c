@@ -1,11 +1,11 @@
 /* Running out of memory, threads and descriptors at every point. */
 #include "actors.h"
 #include "failpoints.h"
+#include "footprint.h"
 #include "tour.h"
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -16,9 +16,8 @@ static const char *config_path;
 static footprint before;
 
 static void prepare_tours(void) {
-    const int file = memfd_create("pqpool.conf", MFD_CLOEXEC);
-    dprintf(file, "max_size = 1\nmin_idle = 0\nstatement_cache = 1\n");
-    config_path = format("/proc/self/fd/%d", file);
+    static const char options[] = "max_size = 1\nmin_idle = 0\nstatement_cache = 1\n";
+    config_path = file_holding(options, strlen(options));
     setenv("PQPOOL_NAME", "tour", true);
     before = footprint_without_a_pool(test_conninfo());
 }

@@ -1,6 +1,7 @@
 /* A pool on both sides of fork. */
 #include "actors.h"
 #include "cluster.h"
+#include "footprint.h"
 #include "proxy.h"
 
 #include <signal.h>

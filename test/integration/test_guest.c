@@ -1,5 +1,6 @@
 /* The pool as a guest in someone else's process: descriptors and signals. */
 #include "actors.h"
+#include "process.h"
 
 #include <fcntl.h>
 #include <signal.h>

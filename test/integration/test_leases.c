@@ -71,14 +71,6 @@ START_TEST(null_arguments_are_misuse) {
 }
 END_TEST
 
-static void end_with_detach(pqpool_lease *lease) {
-    PQfinish(pqpool_detach(lease));
-}
-
-static void end_with_discard(pqpool_lease *lease) {
-    ASSERT_OK(pqpool_discard(lease));
-}
-
 static void end_with_release(pqpool_lease *lease) {
     ASSERT_OK(pqpool_release(lease));
 }

@@ -1,5 +1,6 @@
 /* Each kind of session state, left behind in each way, is gone for the next borrower. */
-#include "common.h"
+#include "backends.h"
+#include "pools.h"
 
 typedef enum {
     ANYWHERE = 0,

@@ -1,5 +1,6 @@
 /* What a borrower can change inside libpq is undone too, whether or not the lease ran SQL. */
-#include "common.h"
+#include "backends.h"
+#include "pools.h"
 
 #include <stdio.h>
 

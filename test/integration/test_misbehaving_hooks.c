@@ -1,5 +1,7 @@
 /* A hook that hangs or always refuses breaks none of the pool's promises. */
 #include "actors.h"
+#include "footprint.h"
+#include "idle_hooks.h"
 #include "proxy.h"
 
 #define HOOK_PARAMETERS void *context, PGconn *conn, const pqpool_connection_info *info
@@ -8,13 +10,6 @@ static bool ping(HOOK_PARAMETERS) {
     (void)context;
     (void)info;
     return strcmp(sqlstate_of(PQexec(conn, "SELECT 1")), "00000") == 0;
-}
-
-static bool refuse(HOOK_PARAMETERS) {
-    (void)context;
-    (void)conn;
-    (void)info;
-    return false;
 }
 
 START_TEST(sql_in_on_borrow_ends_at_the_acquires_deadline) {
@@ -51,7 +46,7 @@ END_TEST
 
 START_TEST(an_on_borrow_that_always_refuses_is_paced_and_named) {
     pqpool *pool = create_pool(test_conninfo(), "max_size=1",
-                               &(pqpool_hooks){.on_borrow = refuse, .log = capture_log});
+                               &(pqpool_hooks){.on_borrow = refuse_connection, .log = capture_log});
     pqpool_lease lease;
     pqpool_error err;
     ck_assert_int_ne(pqpool_acquire_timed(pool, 700, &lease, &err), PQPOOL_OK);
@@ -63,7 +58,7 @@ END_TEST
 
 START_TEST(a_validate_hook_that_always_refuses_starts_no_storm) {
     pqpool *pool = create_pool(test_conninfo(), "min_idle=4 max_size=4 validation_interval=1h",
-                               &(pqpool_hooks){.validate = refuse, .log = capture_log});
+                               &(pqpool_hooks){.validate = refuse_connection, .log = capture_log});
     kill_backend(next_backend(pool));
     WAIT_UNTIL(closed_by(pool, PQPOOL_CLOSE_BROKEN) == 1 && stats_of(pool).closed >= 4);
     pause_ms(1200);
@@ -86,7 +81,7 @@ static bool outlast_the_pool(void *context, const pqpool_connection_info *info) 
 
 static bool count_late_validation(HOOK_PARAMETERS) {
     late_calls++;
-    return refuse(context, conn, info);
+    return refuse_connection(context, conn, info);
 }
 
 START_TEST(no_hook_follows_one_that_outlasted_free) {

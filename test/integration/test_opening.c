@@ -1,5 +1,7 @@
 /* Opening a pool, and the errors that say why it cannot serve. */
-#include "common.h"
+#include "backends.h"
+#include "pools.h"
+#include "process.h"
 #include "proxy.h"
 
 START_TEST(open_does_not_wait_for_the_server) {

@@ -1,7 +1,7 @@
 /* Set-up that holds for every borrower: session_sql and declared statements. */
 #include "actors.h"
 
-enum { SIZE = 3, INT4_OID = 23 };
+enum { SIZE = 3 };
 
 static const char *run_declared(PGconn *conn, const char *name, const char *parameter) {
     PGresult *result = PQexecPrepared(conn, name, parameter != NULL, &parameter, NULL, NULL, 0);

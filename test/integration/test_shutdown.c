@@ -1,5 +1,6 @@
 /* pqpool_close and pqpool_free. */
 #include "actors.h"
+#include "footprint.h"
 #include "proxy.h"
 
 static void close_turn(pqpool *pool) {

@@ -6,8 +6,7 @@
 
 enum { QUEUE_LENGTH = 12 };
 
-/* Passes a pool's one connection down the queue, checking that each waiter is the next to get it.
- */
+/* Passes a pool's one connection down the queue, checking that each waiter gets it in turn. */
 static void serve_in_order(pqpool *pool, pqpool_lease lease, waiter *queue, int length) {
     for (int i = 0; i < length; i++) {
         if (i % 3 == 1) {
@@ -51,14 +50,6 @@ START_TEST(a_waiter_that_gives_up_leaves_the_queue_intact) {
 }
 END_TEST
 
-static void lose_to_discard(pqpool_lease *lease) {
-    ASSERT_OK(pqpool_discard(lease));
-}
-
-static void lose_to_detach(pqpool_lease *lease) {
-    PQfinish(pqpool_detach(lease));
-}
-
 static void lose_to_the_server(pqpool_lease *lease) {
     PQclear(PQexec(lease->conn, "SELECT pg_terminate_backend(pg_backend_pid())"));
     ASSERT_OK(pqpool_release(lease));
@@ -76,7 +67,7 @@ static void lose_to_unread_results(pqpool_lease *lease) {
 }
 
 START_TEST(every_lost_connection_serves_the_queue) {
-    static void (*const losses[])(pqpool_lease *) = {lose_to_discard, lose_to_detach,
+    static void (*const losses[])(pqpool_lease *) = {end_with_discard, end_with_detach,
                                                      lose_to_the_server, lose_unnoticed,
                                                      lose_to_unread_results};
     pqpool *pool = open_pool(test_conninfo(), "max_size=1 min_idle=0");

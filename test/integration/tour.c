@@ -1,6 +1,7 @@
 #include "tour.h"
 
-#include "common.h"
+#include "idle_hooks.h"
+#include "pools.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -41,12 +42,6 @@ static bool supply_credentials(void *context, pqpool_login *login, bool refused)
     (void)refused;
     pqpool_login_set(login, "application_name", "tour");
     return true;
-}
-
-static void ignore_log(void *context, pqpool_log_level level, const char *message) {
-    (void)context;
-    (void)level;
-    (void)message;
 }
 
 pqpool *tour_open(const char *conninfo, const char *config_path, int patience_ms) {

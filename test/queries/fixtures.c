@@ -1,8 +1,5 @@
 #include "fixtures.h"
 
-#include <pthread.h>
-#include <stdlib.h>
-
 /* Two statements, because one Parse message cannot carry that. */
 #define SESSION_SQL "session_sql=\"SET work_mem = '7MB'; SET app.region = 'north'\""
 
@@ -44,7 +41,7 @@ pqpool *create_in_mode(pool_mode mode, const char *conninfo, const char *options
 }
 
 pqpool *open_in_mode(pool_mode mode, const char *conninfo, const char *options) {
-    return create_in_mode(mode, conninfo, options, &(pqpool_hooks){.log = capture_log});
+    return create_in_mode(mode, conninfo, options, NULL);
 }
 
 void assert_session_is_fresh(pqpool *pool, pool_mode mode) {
@@ -125,30 +122,4 @@ long sleeper_count(void) {
     return query_long(test_admin(), "SELECT count(*) FROM pg_stat_activity"
                                     " WHERE datname = current_database()"
                                     " AND wait_event = 'PgSleep'");
-}
-
-typedef struct {
-    pthread_t thread;
-    thread_work work;
-    void *context;
-    int index;
-} worker;
-
-static void *worker_main(void *argument) {
-    const worker *self = argument;
-    self->work(self->context, self->index);
-    return NULL;
-}
-
-void run_threads(int count, thread_work work, void *context) {
-    worker *workers = calloc((size_t)count, sizeof *workers);
-    ck_assert_ptr_nonnull(workers);
-    for (int i = 0; i < count; i++) {
-        workers[i] = (worker){.work = work, .context = context, .index = i};
-        ck_assert_int_eq(pthread_create(&workers[i].thread, NULL, worker_main, &workers[i]), 0);
-    }
-    for (int i = 0; i < count; i++) {
-        pthread_join(workers[i].thread, NULL);
-    }
-    free(workers);
 }

@@ -2,7 +2,9 @@
 #ifndef QUERIES_FIXTURES_H
 #define QUERIES_FIXTURES_H
 
-#include "common.h"
+#include "backends.h"
+#include "pools.h"
+#include "team.h"
 
 /* Checks a call that was given `&err`, and shows the message when the status is another. */
 #define ASSERT_GIVES(call, expected, err)                                                          \
@@ -48,9 +50,5 @@ void run_at_commit(const char *table, const char *plpgsql);
 void create_audited_orders(void);
 /* Backends of the test's database that are inside pg_sleep. */
 long sleeper_count(void);
-
-/* Runs `work` on `count` threads, each with its own index, and waits for them. */
-typedef void (*thread_work)(void *context, int index);
-void run_threads(int count, thread_work work, void *context);
 
 #endif

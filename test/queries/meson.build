@@ -1,9 +1,7 @@
-fixture_includes = include_directories('.', '../integration')
 query_fixtures_dep = declare_dependency(
-  link_with: static_library('query_fixtures', 'fixtures.c', 'script.c',
-    include_directories: fixture_includes, dependencies: integration_dep),
-  include_directories: fixture_includes,
-  dependencies: [integration_dep, pqpool_dep],
+  link_with: static_library('query_fixtures', 'fixtures.c', 'script.c', dependencies: harness_dep),
+  include_directories: '.',
+  dependencies: [harness_dep, pqpool_dep],
 )
 
 query_tests = {

@@ -3,8 +3,6 @@
 
 #include <stdio.h>
 
-enum { INT4_OID = 23, TEXT_OID = 25 };
-
 static const pool_mode cached_modes[] = {MODE_CACHED, MODE_EVERYTHING, MODE_NO_RESET_CACHED};
 
 /* The letters of the prepared "SELECT 'a'" statements, each with the times that it has run. */

@@ -6,8 +6,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { BYTEA_OID = 17, INT8_OID = 20, INT4_OID = 23 };
-
 static void check_text_parameters(pqpool *pool) {
     pqpool_error err = {.status = PQPOOL_ENOMEM, .message = "untouched"};
     PGresult *result = NULL;

@@ -1,6 +1,6 @@
 #include "cluster.h"
 
-#include "internal/base.h"
+#include "basics.h"
 #include "internal/keeper.h"
 
 #include <signal.h>
@@ -23,17 +23,17 @@ bouncer *bouncer_create(cluster *server, const char *mode, const char *settings)
     bouncer *const pooler = support_lasting(sizeof *pooler);
     pooler->home = keeper_create();
     const int port = pooler->home.place.port;
-    pooler->conninfo = support_format("host=127.0.0.1 port=%d user=postgres dbname=postgres "
-                                      "gssencmode=disable sslmode=disable password=" PASSWORD,
-                                      port);
+    pooler->conninfo = format("host=127.0.0.1 port=%d user=postgres dbname=postgres "
+                              "gssencmode=disable sslmode=disable password=" PASSWORD,
+                              port);
     keeper_write(&pooler->home, "users.txt", "\"postgres\" \"" PASSWORD "\"\n");
     keeper_write(&pooler->home, "pgbouncer.ini",
-                 support_format("[databases]\n* = host=127.0.0.1 port=%d\n"
-                                "[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %d\n"
-                                "unix_socket_dir =\nauth_type = scram-sha-256\n"
-                                "auth_file = users.txt\nadmin_users = postgres\n"
-                                "pool_mode = %s\n%s\n",
-                                cluster_port(server), port, mode, settings ? settings : ""));
+                 format("[databases]\n* = host=127.0.0.1 port=%d\n"
+                        "[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = %d\n"
+                        "unix_socket_dir =\nauth_type = scram-sha-256\n"
+                        "auth_file = users.txt\nadmin_users = postgres\n"
+                        "pool_mode = %s\n%s\n",
+                        cluster_port(server), port, mode, settings ? settings : ""));
     keeper_serve(&pooler->home, WIDEN_PATH "exec pgbouncer pgbouncer.ini", SIGKILL,
                  pooler->conninfo);
     return pooler;

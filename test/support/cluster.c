@@ -1,6 +1,6 @@
 #include "cluster.h"
 
-#include "internal/base.h"
+#include "basics.h"
 #include "internal/client.h"
 #include "internal/installation.h"
 #include "internal/keeper.h"
@@ -40,20 +40,19 @@ static cluster *configure(const cluster_options *options) {
     cluster *const server = support_lasting(sizeof *server);
     server->home = keeper_create();
     server->options.tls = options->tls;
-    server->options.settings = support_format("%s", options->settings ? options->settings : "");
+    server->options.settings = format("%s", options->settings ? options->settings : "");
     server->certificate = keeper_path(&server->home, "server.crt");
-    server->conninfo = support_format(
-        "host=127.0.0.1 port=%d user=postgres dbname=postgres gssencmode=disable sslmode=%s",
-        cluster_port(server), options->tls ? "require" : "disable");
+    server->conninfo =
+        format("host=127.0.0.1 port=%d user=postgres dbname=postgres gssencmode=disable sslmode=%s",
+               cluster_port(server), options->tls ? "require" : "disable");
     keeper_write(&server->home, "hba.conf", access_rules);
     keeper_write(&server->home, "server.conf",
-                 support_format("%sport = %d\nunix_socket_directories = '%s'\nhba_file = '%s'\n"
-                                "ssl = %s\nssl_cert_file = '%s'\nssl_key_file = '%s'\n%s\n",
-                                common_settings, cluster_port(server),
-                                cluster_socket_directory(server),
-                                keeper_path(&server->home, "hba.conf"), options->tls ? "on" : "off",
-                                server->certificate, keeper_path(&server->home, "server.key"),
-                                server->options.settings));
+                 format("%sport = %d\nunix_socket_directories = '%s'\nhba_file = '%s'\n"
+                        "ssl = %s\nssl_cert_file = '%s'\nssl_key_file = '%s'\n%s\n",
+                        common_settings, cluster_port(server), cluster_socket_directory(server),
+                        keeper_path(&server->home, "hba.conf"), options->tls ? "on" : "off",
+                        server->certificate, keeper_path(&server->home, "server.key"),
+                        server->options.settings));
     return server;
 }
 
@@ -75,8 +74,8 @@ cluster *cluster_create(const cluster_options *options) {
 cluster *cluster_create_standby(cluster *primary) {
     cluster *const standby = configure(&primary->options);
     if (standby->options.tls) {
-        keeper_run(&standby->home, support_format("cp -p %s %s .", primary->certificate,
-                                                  keeper_path(&primary->home, "server.key")));
+        keeper_run(&standby->home, format("cp -p %s %s .", primary->certificate,
+                                          keeper_path(&primary->home, "server.key")));
     }
     cluster_follow(standby, primary);
     return standby;
@@ -84,9 +83,8 @@ cluster *cluster_create_standby(cluster *primary) {
 
 void cluster_start(cluster *server) {
     keeper_serve(&server->home,
-                 support_format("exec '%s' -D data --config-file=%s",
-                                installation_program("postgres"),
-                                keeper_path(&server->home, "server.conf")),
+                 format("exec '%s' -D data --config-file=%s", installation_program("postgres"),
+                        keeper_path(&server->home, "server.conf")),
                  SIGQUIT, server->conninfo);
 }
 
@@ -106,10 +104,9 @@ void cluster_promote(cluster *standby) {
 }
 
 void cluster_follow(cluster *server, cluster *primary) {
-    keeper_run(&server->home,
-               support_format("rm -rf data && '%s' -D data -d '%s' --write-recovery-conf "
-                              "--checkpoint=fast --wal-method=fetch --no-sync --no-manifest",
-                              installation_program("pg_basebackup"), primary->conninfo));
+    keeper_run(&server->home, format("rm -rf data && '%s' -D data -d '%s' --write-recovery-conf "
+                                     "--checkpoint=fast --wal-method=fetch --no-sync --no-manifest",
+                                     installation_program("pg_basebackup"), primary->conninfo));
     cluster_start(server);
     await_sql(server, "SELECT 1 FROM pg_stat_wal_receiver WHERE status = 'streaming'");
 }

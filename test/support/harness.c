@@ -1,8 +1,6 @@
 /* These abort on failure, and do not assert: a passing assertion of Check's writes to a file. */
 #include "harness.h"
 
-#include "internal/base.h"
-
 #include <pthread.h>
 #include <stdlib.h>
 
@@ -13,22 +11,6 @@ typedef struct log_line {
 
 static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
 static const log_line *last_line;
-
-const char *format(const char *pattern, ...) {
-    va_list arguments;
-    va_start(arguments, pattern);
-    const char *const text = support_vformat(pattern, arguments);
-    va_end(arguments);
-    return text;
-}
-
-double now_ms(void) {
-    return (double)support_now_ns() / NS_PER_MS;
-}
-
-void pause_ms(int duration_ms) {
-    support_sleep_ms(duration_ms);
-}
 
 static PGresult *execute(PGconn *conn, const char *sql) {
     PGresult *const result = PQexec(conn, sql);

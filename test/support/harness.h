@@ -2,9 +2,15 @@
 #ifndef SUPPORT_HARNESS_H
 #define SUPPORT_HARNESS_H
 
+#include "basics.h"
+
 #include <check.h>
 #include <pqpool.h>
 #include <string.h>
+
+enum { LONG_WAIT_MS = 20000 };
+/* How much slower than the plain build this one may be. The build defines SANITIZED. */
+enum { TIME_SCALE = SANITIZED ? 4 : 1 };
 
 Suite *test_suite(void);
 
@@ -25,29 +31,29 @@ const char *test_role(const char *password);
 /* Client backends on the test's database. */
 int backend_count(void);
 
-/* printf into memory that lasts until the test ends. */
-const char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2)));
-double now_ms(void);
-/* For pacing a workload or proving that nothing happens; never for waiting on a condition. */
-void pause_ms(int duration_ms);
-
 /* These fail the test unless they succeed. */
-pqpool *open_pool(const char *conninfo, const char *options); /* and waits until it is ready */
-pqpool *create_pool(const char *conninfo, const char *options,
-                    const pqpool_hooks *hooks); /* same */
-void close_pool(pqpool *pool);                  /* and frees it */
-pqpool_lease borrow(pqpool *pool);
 void run_sql(PGconn *conn, const char *sql);
 const char *query_text(PGconn *conn, const char *sql); /* the first value, as format(); or "NULL" */
 long query_long(PGconn *conn, const char *sql);
-pqpool_stats stats_of(pqpool *pool);
 
 /* A log hook that keeps its lines, and how many of them hold `needle`. */
 void capture_log(void *context, pqpool_log_level level, const char *message);
 int logged(const char *needle);
 
+/* ck_assert_msg for hot loops and forked children: a pass takes no lock and writes nothing. */
+#define REQUIRE(condition, ...) ((condition) ? (void)0 : ck_abort_msg(__VA_ARGS__))
+
+#define ASSERT_STATUS(call, expected)                                                              \
+    do {                                                                                           \
+        const pqpool_status actual = (call);                                                       \
+        REQUIRE(actual == (expected), "%s gave \"%s\", not \"%s\"", #call,                         \
+                pqpool_strerror(actual), pqpool_strerror(expected));                               \
+    } while (0)
+
+#define ASSERT_OK(call) ASSERT_STATUS(call, PQPOOL_OK)
+
 #define WAIT_UNTIL(condition)                                                                      \
-    for (const double give_up_ms = now_ms() + 20000; !(condition); pause_ms(1)) {                  \
+    for (const double give_up_ms = now_ms() + LONG_WAIT_MS; !(condition); pause_ms(1)) {           \
         ck_assert_msg(now_ms() < give_up_ms, "never came true: %s", #condition);                   \
     }
 

@@ -1,15 +1,16 @@
 support_includes = include_directories('.')
 
 # The leak checker cannot inspect a process that has changed its user.
-keeper = executable('keeper', 'programs/keeper.c', 'internal/base.c',
+keeper = executable('keeper', 'programs/keeper.c', 'basics.c',
   override_options: ['b_sanitize=none'],
 )
 
 servers = static_library('servers',
+  'basics.c',
   'bouncer.c',
   'cluster.c',
+  'process.c',
   'proxy.c',
-  'internal/base.c',
   'internal/client.c',
   'internal/installation.c',
   'internal/keeper.c',
@@ -29,12 +30,17 @@ servers_dep = declare_dependency(
 executable('with-server', 'programs/with_server.c', dependencies: servers_dep)
 
 if check_dep.found()
-  harness = static_library('harness', 'harness.c', 'pools.c', 'runner.c', 'internal/database.c',
+  harness_args = ['-DSANITIZED=@0@'.format(get_option('b_sanitize') != 'none')]
+  # Only pools.c calls the library, so a program that uses none of it need not link that.
+  harness = static_library('harness',
+    'backends.c', 'harness.c', 'pools.c', 'runner.c', 'team.c', 'internal/database.c',
+    c_args: harness_args,
     include_directories: public_includes,
     dependencies: [servers_dep, check_dep],
   )
   harness_dep = declare_dependency(
     link_with: harness,
+    compile_args: harness_args,
     include_directories: public_includes,
     dependencies: [servers_dep, check_dep],
   )

@@ -1,6 +1,7 @@
 #include "proxy.h"
 
-#include "internal/base.h"
+#include "basics.h"
+#include "count_of.h"
 #include "internal/client.h"
 #include "internal/relay.h"
 
@@ -28,7 +29,7 @@ struct proxy {
 
 static const char *first_of(const char *conninfo, const char *keyword) {
     const char *const list = support_conninfo_value(conninfo, keyword);
-    return support_format("%.*s", (int)strcspn(list, ","), list);
+    return format("%.*s", (int)strcspn(list, ","), list);
 }
 
 static void find_server(relay *traffic, const char *conninfo) {
@@ -63,10 +64,10 @@ static const char *redirect(const char *conninfo, int port) {
     const bool wants_tls = strcmp(sslmode, "require") == 0 || strstr(sslmode, "verify") != NULL;
     const char *const changes[][2] = {{"host", "127.0.0.1"},
                                       {"hostaddr", ""},
-                                      {"port", support_format("%d", port)},
+                                      {"port", format("%d", port)},
                                       {"gssencmode", "disable"},
                                       {"sslmode", wants_tls ? sslmode : "disable"}};
-    for (size_t i = 0; i < sizeof changes / sizeof changes[0]; i++) {
+    for (int i = 0; i < COUNT_OF(changes); i++) {
         conninfo = support_conninfo_with(conninfo, changes[i][0], changes[i][1]);
     }
     return conninfo;
@@ -185,7 +186,7 @@ void proxy_cut_reply(proxy *link, const char *marker, size_t reply_bytes) {
 }
 
 void proxy_destroy(proxy *link) {
-    relay_wake_at(enter(link), support_now_ns());
+    relay_wake_at(enter(link), now_ns());
     link->stopping = true;
     leave(link);
     TEMP_FAILURE_RETRY(sem_wait(&link->stopped));

@@ -1,8 +1,8 @@
 /* The main() of every test program. Its last line is what scripts/test adds up. */
 #include "harness.h"
 
+#include "basics.h"
 #include "cluster.h"
-#include "internal/base.h"
 #include "internal/database.h"
 
 #include <signal.h>

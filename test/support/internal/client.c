@@ -1,6 +1,6 @@
 #include "client.h"
 
-#include "base.h"
+#include "basics.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -39,7 +39,7 @@ const char *support_conninfo_with(const char *conninfo, const char *keyword, con
     }
     PQconninfoFree(options);
     fclose(out);
-    const char *const kept = support_format("%s", text);
+    const char *const kept = format("%s", text);
     free(text);
     return kept;
 }
@@ -50,7 +50,7 @@ static const char *take_value(PQconninfoOption *options, const char *keyword) {
     for (const PQconninfoOption *option = options; option != NULL && option->keyword != NULL;
          option++) {
         if (option->val != NULL && strcmp(option->keyword, keyword) == 0) {
-            value = support_format("%s", option->val);
+            value = format("%s", option->val);
         }
     }
     PQconninfoFree(options);
@@ -62,7 +62,7 @@ const char *support_conninfo_value(const char *conninfo, const char *keyword) {
     return given[0] != '\0' ? given : take_value(PQconndefaults(), keyword);
 }
 
-static void ignore_notice(void *context, const char *message) {
+static void ignore_text(void *context, const char *message) {
     (void)context;
     (void)message;
 }
@@ -73,7 +73,7 @@ PGconn *support_connect(const char *conninfo) {
     if (PQstatus(conn) != CONNECTION_OK) {
         support_fail("%s", PQerrorMessage(conn));
     }
-    PQsetNoticeProcessor(conn, ignore_notice, NULL);
+    PQsetNoticeProcessor(conn, ignore_text, NULL);
     return conn;
 }
 
@@ -90,11 +90,11 @@ long support_sql(PGconn *conn, const char *sql) {
 }
 
 void support_await_sql(PGconn *conn, const char *sql) {
-    const int64_t give_up_ns = support_now_ns() + (int64_t)AWAIT_LIMIT_S * NS_PER_S;
+    const int64_t give_up_ns = now_ns() + (int64_t)AWAIT_LIMIT_S * NS_PER_S;
     while (support_sql(conn, sql) == 0) {
-        if (support_now_ns() > give_up_ns) {
+        if (now_ns() > give_up_ns) {
             support_fail("never came true: %s", sql);
         }
-        support_sleep_ms(2);
+        pause_ms(2);
     }
 }

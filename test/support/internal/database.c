@@ -2,8 +2,9 @@
 #include "database.h"
 
 #include "../harness.h"
-#include "base.h"
+#include "basics.h"
 #include "client.h"
+#include "count_of.h"
 #include "scratch.h"
 
 #include <pthread.h>
@@ -54,7 +55,7 @@ static const char *own_conninfo(void) {
                                      {"port", PQport(outside)},     {"user", PQuser(outside)},
                                      {"password", PQpass(outside)}, {"dbname", name}};
     const char *result = server;
-    for (size_t i = 0; i < sizeof values / sizeof values[0]; i++) {
+    for (int i = 0; i < COUNT_OF(values); i++) {
         result = support_conninfo_with(result, values[i][0], values[i][1]);
     }
     return result;

@@ -1,6 +1,6 @@
 #include "installation.h"
 
-#include "base.h"
+#include "basics.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -20,20 +20,20 @@ static const char *bindir(void) {
     support_require(output != NULL, "popen");
     const size_t length = fgets(line, sizeof line, output) != NULL ? strcspn(line, "\n") : 0;
     pclose(output);
-    return support_format("%.*s", (int)length, line);
+    return format("%.*s", (int)length, line);
 }
 
 const char *installation_program(const char *name) {
-    return support_format("%s/%s", bindir(), name);
+    return format("%s/%s", bindir(), name);
 }
 
 void installation_make_data(const keeper *home) {
     const char *const template = support_getenv(TEMPLATE_VARIABLE);
     keeper_run(home, template != NULL
-                         ? support_format("cp -a '%s' data", template)
-                         : support_format("'%s' -D data -U postgres -A reject -E UTF8 --no-locale "
-                                          "--no-sync --wal-segsize=1",
-                                          installation_program("initdb")));
+                         ? format("cp -a '%s' data", template)
+                         : format("'%s' -D data -U postgres -A reject -E UTF8 --no-locale "
+                                  "--no-sync --wal-segsize=1",
+                                  installation_program("initdb")));
 }
 
 keeper installation_share_template(void) {

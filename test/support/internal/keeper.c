@@ -1,6 +1,6 @@
 #include "keeper.h"
 
-#include "base.h"
+#include "basics.h"
 
 #include <errno.h>
 #include <libpq-fe.h>
@@ -36,7 +36,7 @@ static keeper_reply ask(const keeper *self, keeper_verb verb, int signal, const 
 }
 
 static _Noreturn void fail_with_log(const keeper *self, const char *command) {
-    const int shown = system(support_format("tail -n 20 %s >&2", keeper_path(self, KEEPER_LOG)));
+    const int shown = system(format("tail -n 20 %s >&2", keeper_path(self, KEEPER_LOG)));
     support_fail("failed%s: %s", shown == 0 ? ", with the log above" : "", command);
 }
 
@@ -64,7 +64,7 @@ keeper keeper_create(void) {
 }
 
 const char *keeper_path(const keeper *self, const char *name) {
-    return support_format("%s/%s", self->place.directory, name);
+    return format("%s/%s", self->place.directory, name);
 }
 
 void keeper_write(const keeper *self, const char *name, const char *text) {
@@ -84,13 +84,13 @@ void keeper_run(const keeper *self, const char *command) {
 }
 
 void keeper_serve(const keeper *self, const char *command, int quit_signal, const char *conninfo) {
-    const int64_t give_up_ns = support_now_ns() + (int64_t)START_LIMIT_S * NS_PER_S;
+    const int64_t give_up_ns = now_ns() + (int64_t)START_LIMIT_S * NS_PER_S;
     ask(self, KEEPER_START, quit_signal, command);
     while (PQping(conninfo) != PQPING_OK) {
-        if (ask(self, KEEPER_LOOK, 0, "") != COMMAND_RUNNING || support_now_ns() > give_up_ns) {
+        if (ask(self, KEEPER_LOOK, 0, "") != COMMAND_RUNNING || now_ns() > give_up_ns) {
             fail_with_log(self, command);
         }
-        support_sleep_ms(2);
+        pause_ms(2);
     }
 }
 

@@ -1,6 +1,6 @@
 #include "relay.h"
 
-#include "base.h"
+#include "basics.h"
 
 #include <errno.h>
 #include <netinet/in.h>
@@ -139,7 +139,7 @@ static void read_requests(relay *self, relay_session *session) {
     }
 }
 
-static void read_replies(relay *self, relay_session *session, int64_t now_ns) {
+static void read_replies(relay *self, relay_session *session, int64_t moment_ns) {
     stream *const replies = &session->server.input;
     size_t size = 0;
     while ((size = stream_read(replies, session->server.fd, self->buffer)) > 0) {
@@ -150,7 +150,7 @@ static void read_replies(relay *self, relay_session *session, int64_t now_ns) {
         } else if (session->cutting) {
             session->bytes_before_cut -= size;
         }
-        stream_queue(replies, self->buffer, size, now_ns + self->reply_delay_ns);
+        stream_queue(replies, self->buffer, size, moment_ns + self->reply_delay_ns);
     }
 }
 
@@ -191,8 +191,8 @@ static void pump(relay *self, relay_session *session) {
     if (self->stalled || session->held) {
         return;
     }
-    const int64_t now_ns = support_now_ns();
-    if (now_ns < session->connect_due_ns) {
+    const int64_t moment_ns = now_ns();
+    if (moment_ns < session->connect_due_ns) {
         relay_wake_at(self, session->connect_due_ns);
         return;
     }
@@ -201,14 +201,14 @@ static void pump(relay *self, relay_session *session) {
     }
     for (bool moved = !session->closed; moved;) {
         read_requests(self, session);
-        moved = stream_write(&session->client.input, session->server.fd, now_ns);
-        read_replies(self, session, now_ns);
-        if (stream_write(&session->server.input, session->client.fd, now_ns)) {
+        moved = stream_write(&session->client.input, session->server.fd, moment_ns);
+        read_replies(self, session, moment_ns);
+        if (stream_write(&session->server.input, session->client.fd, moment_ns)) {
             session->heard = true;
             moved = true;
         }
     }
-    relay_wake_at(self, stream_next_due(&session->server.input, now_ns));
+    relay_wake_at(self, stream_next_due(&session->server.input, moment_ns));
     pass_end(self, &session->client, &session->server);
     pass_end(self, &session->server, &session->client);
 }
@@ -226,7 +226,7 @@ static void accept_all(relay *self) {
         *session = (relay_session){.next = self->sessions,
                                    .client = {.session = session},
                                    .server = {.session = session, .fd = -1},
-                                   .connect_due_ns = support_now_ns() + self->connect_delay_ns,
+                                   .connect_due_ns = now_ns() + self->connect_delay_ns,
                                    .held = self->stall_next > 0};
         self->stall_next -= session->held;
         self->sessions = session;
@@ -270,7 +270,7 @@ void relay_wake_at(relay *self, int64_t due_ns) {
 }
 
 void relay_handle(relay *self, const struct epoll_event *events, int count) {
-    if (support_now_ns() >= self->timer_due_ns) {
+    if (now_ns() >= self->timer_due_ns) {
         self->timer_due_ns = INT64_MAX;
         for (relay_session *session = self->sessions; session != NULL; session = session->next) {
             pump(self, session);

@@ -1,6 +1,6 @@
 #include "scratch.h"
 
-#include "base.h"
+#include "basics.h"
 #include "client.h"
 
 #include <inttypes.h>
@@ -13,7 +13,7 @@ const char *scratch_name(void) {
     uint32_t unique = 0;
     support_require(getrandom(&unique, sizeof unique, 0) > 0, "getrandom");
     const char *const prefix = support_getenv(PREFIX_VARIABLE);
-    return support_format("%s_%08" PRIx32, prefix != NULL ? prefix : "pqpool_test", unique);
+    return format("%s_%08" PRIx32, prefix != NULL ? prefix : "pqpool_test", unique);
 }
 
 const char *scratch_shared_prefix(void) {

@@ -1,6 +1,6 @@
 #include "stream.h"
 
-#include "base.h"
+#include "basics.h"
 
 #include <errno.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The process that internal/keeper.h describes. Usage: keeper OWNER_PID */
-#include "internal/base.h"
+#include "basics.h"
 #include "internal/keeper_protocol.h"
 
 #include <fcntl.h>
@@ -78,7 +78,7 @@ static _Noreturn void become(const char *command) {
     dup2(log, STDOUT_FILENO);
     dup2(log, STDERR_FILENO);
     /* Tests set PG* variables, which must not steer the server's programs. */
-    char *const path = (char *)support_format("PATH=%s", getenv("PATH") ? getenv("PATH") : "/bin");
+    char *const path = (char *)format("PATH=%s", getenv("PATH") ? getenv("PATH") : "/bin");
     execle("/bin/sh", "sh", "-c", command, NULL, (char *[]){path, "TZ=UTC", NULL});
     support_fail("cannot run /bin/sh");
 }
@@ -166,7 +166,7 @@ static void serve(supervisor *self) {
 static void end_descendants(supervisor *self) {
     signal_command(self, self->quit_signal);
     for (int waited_ms = 0; reap(self) && waited_ms < QUIT_LIMIT_MS; waited_ms++) {
-        support_sleep_ms(1);
+        pause_ms(1);
     }
     signal_command(self, SIGKILL);
 }

@@ -2,8 +2,8 @@
  * Runs a command with PQPOOL_TEST_CONNINFO naming a throwaway server, unless it names one already.
  * Usage: with-server test|bench COMMAND [ARGUMENT...]
  */
+#include "basics.h"
 #include "cluster.h"
-#include "internal/base.h"
 #include "internal/client.h"
 #include "internal/installation.h"
 #include "internal/scratch.h"

@@ -1,3 +1,4 @@
+#include "count_of.h"
 #include "harness.h"
 
 static const char *const leftovers[] = {
@@ -35,8 +36,7 @@ END_TEST
 Suite *test_suite(void) {
     Suite *const suite = suite_create("test database");
     TCase *const tests = test_case(suite, "database");
-    tcase_add_loop_test(tests, each_test_finds_the_database_empty, 0,
-                        sizeof leftovers / sizeof leftovers[0]);
+    tcase_add_loop_test(tests, each_test_finds_the_database_empty, 0, COUNT_OF(leftovers));
     tcase_add_test(tests, a_role_logs_in_with_its_password);
     return suite;
 }

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-enum { QUIET_MS = 50, PATIENT_MS = 20000 };
+enum { QUIET_MS = 50 };
 
 static proxy *relay;
 static PGconn *conn;
@@ -99,7 +99,7 @@ START_TEST(single_connections_can_be_stalled) {
     ck_assert(can_connect());
     ck_assert(!reports(held, POLLIN, QUIET_MS) && !reports(conn, POLLIN, 0));
     proxy_stall(relay, false);
-    ck_assert(reports(held, POLLIN, PATIENT_MS) && reports(conn, POLLIN, PATIENT_MS));
+    ck_assert(reports(held, POLLIN, LONG_WAIT_MS) && reports(conn, POLLIN, LONG_WAIT_MS));
     PQfinish(held);
 }
 END_TEST
@@ -119,7 +119,7 @@ START_TEST(a_reset_reaches_both_ends_though_a_child_holds_the_sockets) {
         pause(); /* until Check ends the test's process group */
     }
     proxy_reset_all(relay);
-    ck_assert(reports(conn, POLLERR, PATIENT_MS));
+    ck_assert(reports(conn, POLLERR, LONG_WAIT_MS));
     WAIT_UNTIL(backend_count() == 0);
 }
 END_TEST
@@ -129,7 +129,7 @@ START_TEST(a_cut_comes_after_the_statement_ran) {
     proxy_cut_reply(relay, "TABLE cut", reply_bytes);
     run_sql(conn, "SELECT 'no marker'");
     PQsendQuery(conn, "CREATE TABLE cut (n int)");
-    ck_assert(reports(conn, POLLERR, PATIENT_MS));
+    ck_assert(reports(conn, POLLERR, LONG_WAIT_MS));
     char reply[64];
     const ssize_t received = recv(PQsocket(conn), reply, sizeof reply, 0);
     ck_assert_uint_eq(received < 0 ? 0 : received, reply_bytes);

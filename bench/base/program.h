@@ -1,15 +1,15 @@
-/* Errors, text, memory and clocks, for a program that gives up when any of them runs out. */
-#ifndef BENCH_BASICS_H
-#define BENCH_BASICS_H
+/* What all of the benchmark uses: errors, progress, wording and its own use of the machine. */
+#ifndef BENCH_PROGRAM_H
+#define BENCH_PROGRAM_H
+
+#include "basics.h"
+#include "count_of.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-#define COUNT_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))
 #define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
-
-enum { NS_PER_US = 1000, NS_PER_MS = 1000000, NS_PER_S = 1000000000 };
 
 /* Ends the program. */
 _Noreturn void fail(const char *pattern, ...) PRINTF_LIKE;
@@ -21,8 +21,6 @@ int error_count(void);
 void progress(const char *pattern, ...) PRINTF_LIKE;
 void progress_clear(void);
 
-/* printf into memory that lasts until the program ends. Main thread only, as are the next three. */
-const char *text(const char *pattern, ...) PRINTF_LIKE;
 /* "1 thread", "2 threads" */
 const char *counted(int count, const char *noun);
 /* " key='value'", as conninfo and pool options spell it. */
@@ -42,7 +40,6 @@ typedef struct {
 
 usage usage_so_far(void);
 usage usage_since(usage before);
-int64_t now_ns(void);
 void sleep_ns(int64_t duration_ns);
 
 #endif

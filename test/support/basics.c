@@ -1,12 +1,15 @@
-#include "base.h"
+#include "basics.h"
 
 #include <errno.h>
 #include <netinet/in.h>
+#include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -36,21 +39,23 @@ void *support_lasting(size_t size) {
     return fresh->payload;
 }
 
-const char *support_vformat(const char *pattern, va_list arguments) {
+const char *format(const char *pattern, ...) {
     char *text = NULL;
+    va_list arguments;
+    va_start(arguments, pattern);
     const int length = vasprintf(&text, pattern, arguments);
+    va_end(arguments);
     support_require(length >= 0, "vasprintf");
     const char *const kept = memcpy(support_lasting((size_t)length + 1), text, (size_t)length);
     free(text);
     return kept;
 }
 
-const char *support_format(const char *pattern, ...) {
-    va_list arguments;
-    va_start(arguments, pattern);
-    const char *const text = support_vformat(pattern, arguments);
-    va_end(arguments);
-    return text;
+const char *file_holding(const char *bytes, size_t size) {
+    const int fd = memfd_create("pqpool", MFD_CLOEXEC);
+    support_require(fd >= 0 && fchmod(fd, 0600) == 0 && write(fd, bytes, size) == (ssize_t)size,
+                    "writing a file in memory");
+    return format("/proc/self/fd/%d", fd);
 }
 
 const char *support_getenv(const char *name) {
@@ -58,14 +63,14 @@ const char *support_getenv(const char *name) {
     return value != NULL && value[0] != '\0' ? value : NULL;
 }
 
-int64_t support_now_ns(void) {
+int64_t now_ns(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (int64_t)now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 
-void support_sleep_ms(int duration_ms) {
-    const int64_t end_ns = support_now_ns() + (int64_t)duration_ms * NS_PER_MS;
+void pause_ms(int duration_ms) {
+    const int64_t end_ns = now_ns() + (int64_t)duration_ms * NS_PER_MS;
     const struct timespec end = {.tv_sec = end_ns / NS_PER_S, .tv_nsec = end_ns % NS_PER_S};
     while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL) == EINTR) {
     }

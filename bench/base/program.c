@@ -1,4 +1,4 @@
-#include "base/basics.h"
+#include "base/program.h"
 
 #include <stdarg.h>
 #include <stdatomic.h>
@@ -11,13 +11,6 @@
 
 enum { MOST_ERRORS_SHOWN = 20 };
 
-/* Keeps every text reachable, so that leak checkers report only real leaks. */
-typedef struct kept_text {
-    struct kept_text *next;
-    char *characters;
-} kept_text;
-
-static kept_text *kept_texts;
 static atomic_int errors;
 
 static void complain(const char *pattern, va_list arguments) {
@@ -66,22 +59,8 @@ void progress_clear(void) {
     progress("%s", "");
 }
 
-const char *text(const char *pattern, ...) {
-    kept_text *kept = allocate(1, sizeof *kept);
-    kept->next = kept_texts;
-    kept_texts = kept;
-    va_list arguments;
-    va_start(arguments, pattern);
-    const int length = vasprintf(&kept->characters, pattern, arguments);
-    va_end(arguments);
-    if (length < 0) {
-        fail("out of memory");
-    }
-    return kept->characters;
-}
-
 const char *counted(int count, const char *noun) {
-    return text("%d %s%s", count, noun, count == 1 ? "" : "s");
+    return format("%d %s%s", count, noun, count == 1 ? "" : "s");
 }
 
 const char *keyword(const char *key, const char *value) {
@@ -92,14 +71,14 @@ const char *keyword(const char *key, const char *value) {
         }
         *end++ = *value;
     }
-    const char *pair = text(" %s='%s'", key, escaped);
+    const char *pair = format(" %s='%s'", key, escaped);
     free(escaped);
     return pair;
 }
 
 bool listed(const char *list, const char *name) {
     return list == NULL || strcmp(list, "all") == 0 ||
-           strstr(text(",%s,", list), text(",%s,", name)) != NULL;
+           strstr(format(",%s,", list), format(",%s,", name)) != NULL;
 }
 
 void *allocate(size_t count, size_t size) {
@@ -110,22 +89,17 @@ void *allocate(size_t count, size_t size) {
     return memory;
 }
 
-static int64_t read_clock(clockid_t clock) {
+static int64_t cpu_time_ns(void) {
     struct timespec time;
-    clock_gettime(clock, &time);
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
     return time.tv_sec * NS_PER_S + time.tv_nsec;
-}
-
-int64_t now_ns(void) {
-    return read_clock(CLOCK_MONOTONIC);
 }
 
 usage usage_so_far(void) {
     const double clock_ns = (double)now_ns();
     struct rusage used;
     getrusage(RUSAGE_SELF, &used);
-    return (usage){clock_ns, (double)(used.ru_nvcsw + used.ru_nivcsw),
-                   (double)read_clock(CLOCK_PROCESS_CPUTIME_ID)};
+    return (usage){clock_ns, (double)(used.ru_nvcsw + used.ru_nivcsw), (double)cpu_time_ns()};
 }
 
 usage usage_since(usage before) {

@@ -1,9 +1,8 @@
-/* What all of the support uses. Any failure here ends the process. */
-#ifndef SUPPORT_INTERNAL_BASE_H
-#define SUPPORT_INTERNAL_BASE_H
+/* Time, text and memory for the tests and the benchmark. Any failure here ends the process. */
+#ifndef SUPPORT_BASICS_H
+#define SUPPORT_BASICS_H
 
 #include <errno.h>
-#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -22,16 +21,25 @@ static inline void support_require(bool succeeded, const char *what) {
 
 /* Zeroed memory, and printf into memory, that stay reachable until exit: never free them. */
 void *support_lasting(size_t size);
-const char *support_format(const char *pattern, ...) __attribute__((format(printf, 1, 2)));
-const char *support_vformat(const char *pattern, va_list arguments)
-    __attribute__((format(printf, 1, 0)));
+const char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2), nonnull(1)));
+/* The path of a private file with these bytes, which lasts as long. */
+const char *file_holding(const char *bytes, size_t size);
 
 /* NULL for a variable that is unset or empty. */
 const char *support_getenv(const char *name);
 
-int64_t support_now_ns(void);
-/* For the whole time, whatever signals arrive. */
-void support_sleep_ms(int duration_ms);
+int64_t now_ns(void);
+
+static inline double now_ms(void) {
+    return (double)now_ns() / NS_PER_MS;
+}
+
+static inline int64_t now_whole_ms(void) {
+    return now_ns() / NS_PER_MS;
+}
+
+/* Ignores signals. For pacing, or proving that nothing happens; never for awaiting a condition. */
+void pause_ms(int duration_ms);
 
 /* A non-blocking socket, bound to a free loopback port that it stores in `port`. */
 int support_bind_loopback(int *port);

@@ -1,0 +1,29 @@
+/* The server's side of a test: connections outside any pool, results, and what backends do. */
+#ifndef SUPPORT_BACKENDS_H
+#define SUPPORT_BACKENDS_H
+
+#include "harness.h"
+
+/* Runs until something stops it. */
+#define ENDLESS_SQL "SELECT pg_sleep(600)"
+
+enum { BYTEA_OID = 17, INT8_OID = 20, INT4_OID = 23, TEXT_OID = 25 };
+
+PGconn *connect_directly(const char *conninfo);
+/* For the test's database. */
+const char *conninfo_for(const char *role, const char *password);
+
+/* "00000" on success, "" for an error that libpq made. Clears the result. */
+const char *sqlstate_of(PGresult *result);
+void drain_results(PGconn *conn);
+
+bool backend_exists(int pid);
+/* `event` is a wait_event_type of pg_stat_activity, such as "Lock". */
+bool backend_waits_for(int pid, const char *event);
+bool backend_sleeps(int pid);
+/* Returns once the backend has gone. */
+void kill_backend(int pid);
+long advisory_locks(void);
+long rows_in(const char *table);
+
+#endif
