@@ -121,7 +121,8 @@ PQPOOL_API pqpool_status pqpool_acquire_timed_at(pqpool *pool, int timeout_ms, p
 
 /*
  * Gives the connection back and empties the lease. Never waits for the server. An empty lease is
- * a no-op. The lease has ended whatever the status:
+ * a no-op. A broken connection is closed and gives OK, so OK never means that your SQL committed.
+ * The lease has ended whatever the status:
  *   EROLLEDBACK  a transaction was open, and is rolled back
  *   EUNCERTAIN   results, a COPY or a pipeline were unfinished; the connection is cancelled, closed
  *   ETIMEOUT     the lease had been revoked by its deadline (ECLOSED: by pqpool_close;
@@ -135,7 +136,8 @@ PQPOOL_API pqpool_status pqpool_release(pqpool_lease *lease);
 
 /*
  * Ends the lease by cancelling what runs and closing the connection, which the pool replaces as
- * needed. Never waits. An empty lease is a no-op; a stale copy gives EMISUSE.
+ * needed. Never waits. An empty lease is a no-op; a stale or revoked one gives pqpool_release's
+ * status.
  */
 PQPOOL_API pqpool_status pqpool_discard(pqpool_lease *lease);
 
@@ -147,8 +149,9 @@ PQPOOL_API PGconn *pqpool_detach(pqpool_lease *lease);
 
 /*
  * Revokes the lease `timeout_ms` from now, in place of lease_timeout: a blocked libpq call returns
- * and the statement is cancelled. The lease must still be released. PQPOOL_FOREVER also mutes
- * leak_warning. Fails with EMISUSE, or with pqpool_release's status for a revoked lease.
+ * (saying that the server closed the connection) and the statement is cancelled. The lease must
+ * still be released. PQPOOL_FOREVER also mutes leak_warning. Fails with EMISUSE, or with
+ * pqpool_release's status for a revoked lease.
  */
 PQPOOL_API pqpool_status pqpool_set_deadline(pqpool_lease *lease, int timeout_ms);
 
@@ -165,7 +168,7 @@ PQPOOL_API pqpool_status pqpool_label(pqpool_lease *lease, const char *label);
 /* ---- Statements and transactions ---- */
 
 /*
- * Keeps `sql` prepared as `name` on every connection, for PQexecPrepared and pqpool_query.name.
+ * Keeps `sql` prepared as `name` for every later lease, for PQexecPrepared and pqpool_query.name.
  * `types` may be NULL. Never waits: a statement that the server refuses is logged and tried again
  * later. Declaring the same thing twice is a no-op. Fails with ENOMEM, ECLOSED, ECONFIG (behind a
  * transaction pooler) or EMISUSE (a name in use, empty, over 63 bytes or starting with "pqpool_";
@@ -249,7 +252,7 @@ PQPOOL_API pqpool_status pqpool_transact_at(pqpool *pool, const pqpool_transacti
 #define pqpool_transact(...)                                                                       \
     pqpool_transact_at(__VA_ARGS__, sizeof(pqpool_transaction), PQPOOL_HERE)
 
-/* ---- Event loops: none of these calls blocks ---- */
+/* ---- Event loops: none of these calls blocks, unless on_borrow does ---- */
 
 typedef struct pqpool_loop pqpool_loop;
 typedef struct pqpool_request pqpool_request;
@@ -429,7 +432,8 @@ typedef struct pqpool_login pqpool_login;
  * serves this one call, so a slow hook holds up only its own connection. No lock is held: a hook
  * may call libpq on the connection it is given, and any pqpool function except those that borrow
  * from, wait for, close or free its own pool. After pqpool_free, `context` is needed only by a hook
- * that was still running, and by on_notice.
+ * that was still running, and by on_notice. If no thread can be made, on_close, observe and log run
+ * on the thread at hand.
  */
 typedef struct {
     void *context; /* the first argument of every hook */
@@ -439,8 +443,8 @@ typedef struct {
     bool (*credentials)(void *context, pqpool_login *login, bool refused);
 
     /* Worker, for client-side set-up such as error verbosity or an event proc. False fails the
-     * attempt. SET, LISTEN and PREPARE are refused, as the first reset would undo them: use
-     * session_sql and pqpool_declare. So are libpq's notice hooks: use on_notice. */
+     * attempt with ECONFIG. SET, LISTEN and PREPARE are refused, as the first reset would undo
+     * them: use session_sql and pqpool_declare. So are libpq's notice hooks: use on_notice. */
     bool (*on_connect)(void *context, PGconn *conn, const pqpool_connection_info *info);
 
     /* Worker, each validation_interval on an idle connection, in place of validation_sql and
@@ -451,7 +455,8 @@ typedef struct {
     bool (*evict)(void *context, const pqpool_connection_info *info);
 
     /* The borrower's thread, as the first part of the lease. Its SQL is cut off at the acquire's
-     * deadline. False closes the connection, and the acquire goes on with another. */
+     * deadline (for a loop or a timeout of 0, at validation_timeout). False closes the connection,
+     * and the acquire goes on with another. */
     bool (*on_borrow)(void *context, PGconn *conn, const pqpool_connection_info *info);
 
     /* The releasing thread, before the reset, if the connection is reusable and outside a

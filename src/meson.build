@@ -1,6 +1,8 @@
 sources = files(
   'base/clock.c',
   'base/error.c',
+  'base/fork_guard.c',
+  'base/futex.c',
   'base/histogram.c',
   'base/log.c',
   'base/text.c',
@@ -30,6 +32,7 @@ sources = files(
   'pool/interrupt.c',
   'pool/lease.c',
   'pool/lifecycle.c',
+  'pool/logging.c',
   'pool/loop.c',
   'pool/maintenance.c',
   'pool/pool.c',

@@ -1,11 +1,10 @@
-/* The monotonic clocks, and sleeping on a word until a deadline. */
+/* The monotonic clocks. */
 #ifndef PQPOOL_BASE_CLOCK_H
 #define PQPOOL_BASE_CLOCK_H
 
 #include "base/nanos.h"
 
 #include <pqpool.h>
-#include <stdatomic.h>
 #include <time.h>
 
 static inline nanos from_timespec(struct timespec time) {
@@ -39,13 +38,5 @@ static inline nanos from_timeout_ms(int timeout_ms) {
 nanos clock_coarse_span(nanos window);
 
 void clock_sleep_until(nanos deadline);
-
-/* Sleeps while `*word` is `expected`, at most until `deadline`. May return early. */
-void futex_wait(_Atomic uint32_t *word, uint32_t expected, nanos deadline);
-
-void futex_await_zero(_Atomic uint32_t *word, nanos deadline);
-
-/* Reads nothing, so the word may already be gone. */
-void futex_wake(_Atomic uint32_t *word);
 
 #endif

@@ -1,6 +1,6 @@
 #include "base/error.h"
 
-#include "base/list.h"
+#include "base/macros.h"
 
 #include <errno.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef PQPOOL_BASE_LIST_H
 #define PQPOOL_BASE_LIST_H
 
-#include <stddef.h>
+#include "base/macros.h"
 
 typedef struct list_node {
     struct list_node *prev;
@@ -17,12 +17,6 @@ typedef struct {
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): `node` is being declared
 #define LIST_EACH(node, items) for (list_node *node = (items)->first; node; node = node->next)
-
-/* The struct whose `member` is at `pointer`, which must not be NULL. */
-#define CONTAINER_OF(pointer, type, member)                                                        \
-    ((type *)(void *)((char *)(pointer)-offsetof(type, member)))
-
-#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
 /* A NULL `after` inserts at the front. */
 static inline void list_insert(list *items, list_node *after, list_node *node) {

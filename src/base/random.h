@@ -1,8 +1,7 @@
-/* Jitter and hashing; neither is for secrets. */
+/* Jitter; not for secrets. */
 #ifndef PQPOOL_BASE_RANDOM_H
 #define PQPOOL_BASE_RANDOM_H
 
-#include <stddef.h>
 #include <stdint.h>
 
 /* SplitMix64: any state is a good seed. `bound` must be positive. */
@@ -11,15 +10,6 @@ static inline int64_t random_below(uint64_t *state, int64_t bound) {
     bits = (bits ^ (bits >> 30)) * UINT64_C(0xbf58476d1ce4e5b9);
     bits = (bits ^ (bits >> 27)) * UINT64_C(0x94d049bb133111eb);
     return (int64_t)((bits ^ (bits >> 31)) % (uint64_t)bound);
-}
-
-/* FNV-1a. */
-static inline uint64_t hash_text(const char *text) {
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (; *text; text++) {
-        hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
-    }
-    return hash;
 }
 
 #endif

@@ -8,6 +8,9 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+/* Room for "host:port". */
+enum { HOST_SIZE = 128 };
+
 #define PRINTF_LIKE(position) __attribute__((format(printf, position, (position) + 1)))
 
 /* Appends to the string in `buffer`; what does not fit is dropped. */
@@ -20,6 +23,15 @@ void text_mend_utf8(char *text);
 
 /* Makes one line of valid UTF-8: each run of spaces and control characters becomes one space. */
 void text_flatten(char *text);
+
+/* FNV-1a. */
+static inline uint64_t hash_text(const char *text) {
+    uint64_t hash = UINT64_C(0xcbf29ce484222325);
+    for (; *text; text++) {
+        hash = (hash ^ (unsigned char)*text) * UINT64_C(0x100000001b3);
+    }
+    return hash;
+}
 
 /* These ignore the locale. */
 char ascii_lower(char letter);

@@ -8,13 +8,14 @@
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #define ENV_PREFIX "PQPOOL_"
 
 pqpool_config *pqpool_config_new(void) {
     pqpool_config *const config = calloc(1, sizeof *config);
-    if (config && options_init(&config->options, NULL) != PQPOOL_OK) {
+    if (config && options_init(&config->options) != PQPOOL_OK) {
         pqpool_config_free(config);
         return NULL;
     }

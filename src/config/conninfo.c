@@ -35,6 +35,13 @@ static const PQconninfoOption *find_keyword(const PQconninfoOption *keywords, co
     return NULL;
 }
 
+bool conninfo_is_keyword(const char *key) {
+    PQconninfoOption *const keywords = PQconninfoParse("", NULL);
+    const bool known = keywords && find_keyword(keywords, key);
+    PQconninfoFree(keywords);
+    return known;
+}
+
 const char *conninfo_value(const PQconninfoOption *keywords, const char *keyword) {
     const PQconninfoOption *const found = find_keyword(keywords, keyword);
     return found && found->val ? found->val : "";
@@ -55,8 +62,7 @@ static pqpool_status add_checked(char **conninfo, const PQconninfoOption *known,
                          keyword, keyword);
     }
     if (strcmp(keyword, "port") == 0 && value[strspn(value, "0123456789, ")] != '\0') {
-        return error_set(err, PQPOOL_ECONFIG,
-                         "port is not a number; in a URI, percent-encode the password");
+        return error_set(err, PQPOOL_ECONFIG, "port is not a number");
     }
     return conninfo_append(conninfo, keyword, value) ? PQPOOL_OK : error_no_memory(err);
 }
@@ -84,6 +90,28 @@ static bool has_unescaped_password(const char *text) {
     return *rest && rest[1 + strcspn(rest + 1, "@?")] == '@';
 }
 
+static void explain_malformed(const char *complaint, pqpool_error *err) {
+    if (ascii_starts_with(complaint, "invalid connection option \"") ||
+        ascii_starts_with(complaint, "invalid uri query parameter: \"")) {
+        PQconninfoOption *const keywords = PQconninfoParse("", NULL);
+        error_set(err, PQPOOL_ECONFIG,
+                  "conninfo is malformed: it has an unknown keyword, not shown as it may be part "
+                  "of a password");
+        suggest_key(strchr(complaint, '"') + 1, false, keywords, err);
+        PQconninfoFree(keywords);
+        return;
+    }
+    /* libpq's complaint quotes the input after its first few words. */
+    const int words = (int)strcspn(complaint, "\":\n");
+    const bool plain =
+        ascii_starts_with(complaint, "invalid ") || ascii_starts_with(complaint, "unterminated ");
+    error_set(err, PQPOOL_ECONFIG,
+              "conninfo is malformed (%.*s): expected keyword=value pairs, quoted where they "
+              "hold spaces, or a postgresql:// URI. It is not shown, as it may hold a password",
+              plain ? words - (complaint[words] == '"') : INT_MAX,
+              plain ? complaint : "bad syntax");
+}
+
 pqpool_status conninfo_merge(char **conninfo, const char *text, pqpool_error *err) {
     if (strnlen(text, TEXT_LIMIT + 1) > TEXT_LIMIT) {
         return error_set(err, PQPOOL_ECONFIG, "conninfo is longer than 64 KiB");
@@ -99,15 +127,7 @@ pqpool_status conninfo_merge(char **conninfo, const char *text, pqpool_error *er
         return error_no_memory(err);
     }
     if (!keywords) {
-        /* libpq's complaint quotes the input after its first few words. */
-        const int words = (int)strcspn(complaint, "\":\n");
-        const bool plain = ascii_starts_with(complaint, "invalid ") ||
-                           ascii_starts_with(complaint, "unterminated ");
-        error_set(err, PQPOOL_ECONFIG,
-                  "conninfo is malformed (%.*s): expected keyword=value pairs, quoted where they "
-                  "hold spaces, or a postgresql:// URI. It is not shown, as it may hold a password",
-                  plain ? words - (complaint[words] == '"') : INT_MAX,
-                  plain ? complaint : "bad syntax");
+        explain_malformed(complaint, err);
         PQfreemem(complaint);
         return PQPOOL_ECONFIG;
     }

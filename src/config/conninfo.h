@@ -17,6 +17,8 @@ pqpool_status conninfo_set(char **conninfo, const char *keyword, const char *val
 /* Checks and adds the keywords of a user's connection string or URI. A failure may add some. */
 pqpool_status conninfo_merge(char **conninfo, const char *text, pqpool_error *err);
 
+bool conninfo_is_keyword(const char *key);
+
 /* Never NULL. */
 const char *conninfo_value(const PQconninfoOption *keywords, const char *keyword);
 

@@ -1,6 +1,6 @@
 #include "config/number.h"
 
-#include "base/list.h"
+#include "base/macros.h"
 #include "base/text.h"
 
 #include <ctype.h>

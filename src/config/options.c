@@ -1,7 +1,7 @@
 #include "config/options.h"
 
 #include "base/error.h"
-#include "base/list.h"
+#include "base/macros.h"
 #include "config/number.h"
 
 #include <inttypes.h>
@@ -208,11 +208,11 @@ pqpool_status options_set_live(option_set *values, const pqpool_option *option, 
     return status;
 }
 
-pqpool_status options_init(option_set *values, pqpool_error *err) {
+pqpool_status options_init(option_set *values) {
     *values = (option_set){0};
     pqpool_status status = PQPOOL_OK;
     for (size_t i = 0; i < COUNT_OF(TABLE) && status == PQPOOL_OK; i++) {
-        status = options_set(values, &TABLE[i].about, TABLE[i].about.default_value, err);
+        status = options_set(values, &TABLE[i].about, TABLE[i].about.default_value, NULL);
     }
     return status;
 }

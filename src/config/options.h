@@ -43,7 +43,7 @@ typedef struct {
 } option_set;
 
 /* After a failure of either, `values` still needs options_free. */
-pqpool_status options_init(option_set *values, pqpool_error *err);
+pqpool_status options_init(option_set *values);
 pqpool_status options_copy(option_set *values, const option_set *from, pqpool_error *err);
 void options_free(option_set *values);
 

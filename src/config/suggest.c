@@ -30,27 +30,46 @@ static int64_t edit_distance(const search *found, const char *name) {
 }
 
 static void consider(search *found, const char *name) {
-    const int64_t distance = edit_distance(found, name);
+    /* Such as "username" for "user". */
+    const int64_t distance = ascii_starts_with(found->key, name)
+                                 ? min_of(edit_distance(found, name), 2)
+                                 : edit_distance(found, name);
     if (distance < found->distance) {
         found->distance = distance;
         found->nearest = name;
     }
 }
 
-pqpool_status refuse_unknown_key(const char *key, const PQconninfoOption *keywords,
-                                 pqpool_error *err) {
-    /* Cut where a URI or a whole pair, given as a key, could go on to a password. */
-    search found = {.key = key, .key_length = (int)min_of((int64_t)strcspn(key, ":="), KEY_LIMIT)};
-    found.distance = found.key_length * 2 / 3 + 1;
-    for (size_t i = 0; pqpool_option_at(i); i++) {
-        consider(&found, pqpool_option_at(i)->name);
-    }
+/* Up to where a URI or a whole pair, given as a key, could go on to a password. */
+static int length_of(const char *key) {
+    return (int)min_of((int64_t)strcspn(key, ":=\""), KEY_LIMIT);
+}
+
+void suggest_key(const char *key, bool among_options, const PQconninfoOption *keywords,
+                 pqpool_error *err) {
+    search found = {.key = key, .key_length = length_of(key)};
+    found.distance = max_of(found.key_length / 3, 2) + 1;
     for (; keywords && keywords->keyword; keywords++) {
         consider(&found, keywords->keyword);
     }
-    error_set(err, PQPOOL_ECONFIG, "unknown key \"%.*s\"", found.key_length, key);
-    if (found.nearest) {
-        error_append(err, "; did you mean %s?", found.nearest);
+    const char *const keyword = found.nearest;
+    for (size_t i = 0; pqpool_option_at(i); i++) {
+        consider(&found, pqpool_option_at(i)->name);
     }
+    if (!found.nearest) {
+        error_append(
+            err, "; a server setting goes in options='-c name=value' or in a quoted session_sql");
+    } else if (among_options || found.nearest == keyword) {
+        error_append(err, "; did you mean %s?", found.nearest);
+    } else {
+        error_append(err, "; %s is a pool option, and goes beside the conninfo, not in it",
+                     found.nearest);
+    }
+}
+
+pqpool_status refuse_unknown_key(const char *key, const PQconninfoOption *keywords,
+                                 pqpool_error *err) {
+    error_set(err, PQPOOL_ECONFIG, "unknown key \"%.*s\"", length_of(key), key);
+    suggest_key(key, true, keywords, err);
     return PQPOOL_ECONFIG;
 }

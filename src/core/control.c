@@ -57,16 +57,13 @@ static bool is_open_to(const slot *record, const char *host) {
            (!host || strcmp(record->host, host) == 0);
 }
 
-int control_demote(core *state, const char *host, nanos now) {
-    int retired = 0;
+void control_demote(core *state, const char *host, nanos now) {
     hosts_note(&state->hosts, host, HOST_FAILED, now);
     for (slot *record = state->slots; record; record = record->next_in_pool) {
         if (is_open_to(record, host) && record->retire_at > 0) {
             control_retire(state, record, PQPOOL_CLOSE_DEMOTED, now);
-            retired++;
         }
     }
-    return retired;
 }
 
 void control_assign(core *state, errand task, const char *host, nanos now) {

@@ -14,8 +14,8 @@ void control_recycle(core *state, nanos now);
 /* Closes the connection now if it is free, and otherwise when it comes back. */
 void control_retire(core *state, slot *record, pqpool_close_reason reason, nanos now);
 
-/* The server is no longer writable. Returns how many connections to it were still in use. */
-int control_demote(core *state, const char *host, nanos now);
+/* The server's role has changed. */
+void control_demote(core *state, const char *host, nanos now);
 
 /* No connection to `host`, or to any host if NULL, is lent again until it has run the errand. */
 void control_assign(core *state, errand task, const char *host, nanos now);

@@ -28,7 +28,7 @@ typedef struct {
     _Atomic bool closed;
     const option_set *options;
 
-    _Alignas(64) semaphore admission;
+    _Alignas(CACHE_LINE) semaphore admission;
     list idle;
     list parkable; /* the parked slots and the lent ones that are not pinned */
     list vacant;

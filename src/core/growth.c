@@ -163,8 +163,7 @@ bool growth_progress(core *state, attempt *connect, attempt_phase phase, nanos n
 }
 
 void growth_adopt(core *state, const attempt *connect, slot *record, nanos due_at) {
-    record->host[0] = '\0';
-    text_append(record->host, sizeof record->host, "%s", connect->host);
+    memcpy(record->host, connect->host, HOST_SIZE);
     record->born_at = connect->heard_at;
     record->idle_since = connect->heard_at;
     record->lifetime_permille = 1000 - random_below(&state->random, 201);

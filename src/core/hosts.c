@@ -1,6 +1,6 @@
 #include "core/hosts.h"
 
-#include "base/random.h"
+#include "base/text.h"
 
 #define MEMORY (60 * SECOND)
 #define PATIENCE_SPACING (20 * SECOND)

@@ -92,7 +92,8 @@ void lending_dispatch(core *state, nanos now) {
     set_gate(state);
 }
 
-pqpool_status lending_refusal(const core *state, nanos now) {
+/* The status that a newcomer is refused with, or PQPOOL_OK. */
+static pqpool_status refusal_now(const core *state, nanos now) {
     const outage_state *const outage = &state->outage;
     if (state->closed) {
         return PQPOOL_ECLOSED;
@@ -130,7 +131,7 @@ static void enqueue(core *state, waiter *caller, bool returning, nanos now) {
 }
 
 void lending_request(core *state, waiter *caller, bool may_overtake, nanos now) {
-    const pqpool_status refusal = lending_refusal(state, now);
+    const pqpool_status refusal = refusal_now(state, now);
     if (refusal != PQPOOL_OK) {
         refuse(state, caller, refusal);
         return;

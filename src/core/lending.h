@@ -9,6 +9,10 @@
 
 /* How long a thread that keeps coming back may keep its connection from a waiter. */
 #define HANDOVER_AFTER (5 * MILLISECOND)
+/* When the oldest waiter takes back a connection kept by a thread that did not return after all. */
+#define OVERTAKEN_AT_MOST (HANDOVER_AFTER + MILLISECOND)
+/* Promise 5's 10 ms, less room for a late tick. It binds only if the waiter's own timer is late. */
+#define OVERTAKE_WINDOW (8 * MILLISECOND)
 
 /* Every event that frees a permit or a connection, or changes the queue's head, ends here (I6). */
 void lending_dispatch(core *state, nanos now);
@@ -25,9 +29,6 @@ void lending_wake_up(core *state, waiter *caller, nanos now);
 void lending_withdraw(core *state, waiter *caller, nanos now);
 void lending_expire_loop_waiters(core *state, nanos now);
 void lending_refuse_all(core *state, pqpool_status status);
-
-/* The status that a newcomer would be refused with, or PQPOOL_OK. */
-pqpool_status lending_refusal(const core *state, nanos now);
 
 /*
  * Ends a lease, revoked or not. `chore_sent`: a reply is now pending. `coming_back`: the gate is

@@ -2,7 +2,7 @@
 #ifndef PQPOOL_CORE_PARKING_H
 #define PQPOOL_CORE_PARKING_H
 
-#include "base/likely.h"
+#include "base/macros.h"
 #include "core/core.h"
 
 /* Needs no lock. Relaxed: a waiter that is still arriving has no claim to be first. */

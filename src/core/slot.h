@@ -4,6 +4,7 @@
 
 #include "base/list.h"
 #include "base/nanos.h"
+#include "base/text.h"
 
 #include <pqpool.h>
 #include <stdatomic.h>
@@ -18,7 +19,6 @@ typedef enum {
     SLOT_REVOKED,
     SLOT_CLOSING,
     SLOT_ORPHAN, /* the parent's, in a forked child */
-    SLOT_STATE_COUNT
 } slot_state;
 
 /* A slot's word is its state, this flag, and above them a generation that each lease advances. */
@@ -30,8 +30,6 @@ enum {
 
 /* Work that the pool wants done on a connection before it is lent again. */
 typedef enum { ERRAND_PREPARE = 1, ERRAND_VALIDATE = 2, ERRAND_CHECK_ROLE = 4 } errand;
-
-enum { HOST_SIZE = 128 };
 
 typedef struct slot {
     /* Changed without the lock only between LENT and PARKED, and only while not pinned (I3). */
@@ -45,7 +43,7 @@ typedef struct slot {
     /* Added to under the lock, and taken by whoever has the connection. */
     _Atomic unsigned errands;
 
-    /* The rest is guarded by the pool's lock. */
+    /* The rest is guarded by the pool's lock. The thread that has the slot may also read it. */
     list_node link;
     list *owner; /* the list that `link` is in, or NULL */
     struct slot *next_in_pool;

@@ -15,7 +15,7 @@ typedef enum {
     DUTY_PROBE_NETWORK, /* a long lease: ask the kernel whether the peer still answers */
     DUTY_RUN_HOOKS,     /* now WORKING: run them, then call upkeep_validated */
     DUTY_CUT,           /* a worker overran: cut the socket to wake it */
-    DUTY_GIVE_UP        /* a chore is late, or the pool closed: call upkeep_tended with a reason */
+    DUTY_GIVE_UP        /* a chore is late, or the pool closed: one last look, then upkeep_tended */
 } duty;
 
 typedef struct {

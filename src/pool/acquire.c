@@ -3,9 +3,7 @@
 #include "core/parking.h"
 #include "pool/borrow.h"
 #include "pool/habit.h"
-
-/* When the oldest waiter takes back a connection kept by a thread that did not return after all. */
-#define OVERTAKEN_AT_MOST (HANDOVER_AFTER + MILLISECOND)
+#include "pool/lease.h"
 
 /* As a timeout: acquire_timeout. */
 #define BY_OPTION ((nanos)-1)

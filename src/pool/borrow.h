@@ -30,11 +30,4 @@ bool borrow_deliver(pqpool *pool, waiter *caller, bool always_poll, pqpool_lease
 /* For a caller whose answer is a failure. */
 pqpool_status borrow_fail(pqpool *pool, const waiter *caller, pqpool_error *err);
 
-/* pqpool_acquire by a deadline, or by acquire_timeout if that is 0. */
-pqpool_status acquire_by(pqpool *pool, nanos deadline, bool always_poll, pqpool_lease *lease,
-                         pqpool_error *err, const char *site);
-
-/* pqpool_release for the pool's own leases, whose open transactions are no news. */
-void release_quietly(pqpool_lease *lease);
-
 #endif

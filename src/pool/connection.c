@@ -55,7 +55,7 @@ pqpool_connection_info connection_info(const connection *conn) {
         .backend_pid = conn->backend_pid,
         .uses = conn->slot.uses,
         .age_ms = (now - conn->slot.born_at) / MILLISECOND,
-        .idle_ms = (now - conn->slot.idle_since) / MILLISECOND,
+        .idle_ms = (now - max_of(conn->slot.idle_since, conn->returned_at)) / MILLISECOND,
     };
 }
 

@@ -1,16 +1,20 @@
 #include "pool/connector.h"
 
+#include "base/fork_guard.h"
 #include "base/random.h"
 #include "config/conninfo.h"
 #include "pool/connection.h"
 #include "pool/dial.h"
-#include "pool/fork.h"
 #include "pool/workers.h"
 #include "session/chores.h"
 #include "session/reset.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <sys/epoll.h>
+
+/* For a connect error that has not changed. */
+#define REMINDER_INTERVAL (30 * SECOND)
 
 struct pqpool_login {
     char **conninfo;
@@ -69,7 +73,7 @@ static connection *adopt(dialer *self, PGconn *pg) {
         conn->behind_pooler = false;
         conn->introduced = conn->announced = false;
         conn->checked_until = conn->trusted_until = 0;
-        conn->traffic_seen = conn->uses_seen = 0;
+        conn->bytes_seen = conn->uses_seen = 0;
     }
     self->socket = (socket_id){0};
     pool_unlock(pool);
@@ -126,10 +130,9 @@ static bool run_on_connect(dialer *self, connection *conn) {
         const pqpool_connection_info info = connection_info(conn);
         if (!dial_progress(self, PHASE_IN_HOOK) ||
             !hooks->on_connect(hooks->context, fresh->conn, &info)) {
-            return fail(self,
-                        PQstatus(fresh->conn) == CONNECTION_OK ? PQPOOL_EREJECTED
-                                                               : PQPOOL_EUNAVAILABLE,
-                        "the on_connect hook failed");
+            return fail(
+                self, PQstatus(fresh->conn) == CONNECTION_OK ? PQPOOL_ECONFIG : PQPOOL_EUNAVAILABLE,
+                "the on_connect hook returned false");
         }
     }
     conn->introduced = true;
@@ -210,10 +213,17 @@ static void give_up(pqpool *pool, attempt *connect, const pqpool_error *cause) {
         cause && (cause->status == PQPOOL_ECONFIG ||
                   (refused && (!pool->config.hooks.credentials || connect->after_refusal)));
     pool->login_refused = pool->login_refused || refused;
+    const uint64_t complaint = cause ? hash_text(cause->message) : 0;
+    const bool news = cause && (complaint != pool->complaint || now >= pool->complain_again_at ||
+                                !pool->core.outage.ongoing);
+    if (news) {
+        pool->complaint = complaint;
+        pool->complain_again_at = now + REMINDER_INTERVAL;
+    }
     growth_fail(&pool->core, connect, cause, definite, now);
     pool_unlock(pool);
     pool_announce(pool);
-    if (cause) {
+    if (news) {
         POOL_WARN(pool, TOPIC_CONNECT, "cannot connect: %s", cause->message);
     }
     pool_lock(pool);

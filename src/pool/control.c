@@ -1,10 +1,12 @@
 /* Changing a running pool. */
 #include "core/control.h"
+#include "config/conninfo.h"
 #include "config/suggest.h"
 #include "pool/explain.h"
 #include "pool/maintenance.h"
 
 #include <stdio.h>
+#include <string.h>
 
 /* PQPOOL_OK means that the lock is held. */
 static pqpool_status lock_open_pool(pqpool *pool, pqpool_error *err) {
@@ -25,7 +27,11 @@ pqpool_status pqpool_set(pqpool *pool, const char *key, const char *value, pqpoo
     }
     const pqpool_option *const option = options_find(key);
     if (!option) {
-        return refuse_unknown_key(key, NULL, err);
+        return conninfo_is_keyword(key)
+                   ? error_set(err, PQPOOL_ECONFIG,
+                               "%s cannot change while the pool is open; use the credentials hook",
+                               key)
+                   : refuse_unknown_key(key, NULL, err);
     }
     pqpool_status status = lock_open_pool(pool, err);
     if (status != PQPOOL_OK) {
@@ -79,13 +85,14 @@ pqpool_status pqpool_declare(pqpool *pool, const char *name, const char *sql, in
             err, PQPOOL_EMISUSE,
             "a statement's name has 1 to 63 bytes and does not start with " RESERVED_PREFIX);
     }
-    if (nparams < 0 || nparams > MOST_PARAMETERS) {
-        return error_set(err, PQPOOL_EMISUSE, "nparams must be 0 to %d", MOST_PARAMETERS);
+    if (statement_check_nparams(nparams, err) != PQPOOL_OK) {
+        return PQPOOL_EMISUSE;
     }
     pqpool_status status = lock_open_pool(pool, err);
     if (status != PQPOOL_OK) {
         return status;
     }
+    const bool known = catalog_find(&pool->context.declared, name) != NULL;
     statement *added = NULL;
     if (pool->unstable_sessions || pool->config.options.pooler == POOLER_TRANSACTION) {
         status = error_set(err, PQPOOL_ECONFIG,
@@ -97,7 +104,7 @@ pqpool_status pqpool_declare(pqpool *pool, const char *name, const char *sql, in
     } else {
         status = error_no_memory(err);
     }
-    if (status == PQPOOL_OK) {
+    if (status == PQPOOL_OK && !known) {
         control_assign(&pool->core, ERRAND_PREPARE, NULL, clock_now());
     }
     pool_unlock(pool);

@@ -1,10 +1,12 @@
 #include "pool/dial.h"
 
-#include "pool/fork.h"
-#include "session/chores.h"
+#include "base/fork_guard.h"
+#include "session/watch.h"
 
+#include <errno.h>
 #include <netdb.h>
 #include <poll.h>
+#include <string.h>
 
 /* A host that was silent last time is not given as long to prove it again. */
 #define STALL_AGAIN_AFTER (500 * MILLISECOND)
@@ -22,6 +24,7 @@ typedef struct {
     dialer *dialer;
     const route_stop *stop;
     host_outcome known; /* from earlier tries */
+    bool patient;       /* this address gets its whole connect_timeout */
     bool alternatives;  /* there are more hosts or addresses after this one */
     host_outcome outcome;
     pqpool_error cause;
@@ -52,6 +55,7 @@ static void resolve(visit *trip, address_list *addresses) {
     const int failure =
         getaddrinfo(stop->host, NULL, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     fork_allow();
+    /* This stands only if no address is usable. */
     error_set(&trip->cause, PQPOOL_EUNAVAILABLE, "%s: cannot look up the host: %s", stop->name,
               gai_strerror(failure ? failure : EAI_NONAME));
     if (failure) {
@@ -66,8 +70,7 @@ static void resolve(visit *trip, address_list *addresses) {
     freeaddrinfo(found);
 }
 
-/* Returns whether this try is the one that gets its whole connect_timeout. */
-static bool report_stall(const visit *trip, const PGconn *conn) {
+static void report_stall(visit *trip, const PGconn *conn) {
     dialer *const self = trip->dialer;
     pqpool *const pool = self->job.pool;
     pool_lock(pool);
@@ -75,24 +78,24 @@ static bool report_stall(const visit *trip, const PGconn *conn) {
     pool->stalls++;
     growth_stall(&pool->core, &self->attempt, now);
     /* An unanswered SYN is no sign of a slow server, and a new one gets through sooner. */
-    const bool patient = (trip->known == HOST_SILENT || trip->known == HOST_ANSWERED_SLOWLY) &&
-                         PQstatus(conn) != CONNECTION_STARTED &&
-                         hosts_claim_patience(&pool->core.hosts, trip->stop->name, now);
-    self->attempt.set_aside = patient && self->route.count > 1;
+    trip->patient =
+        trip->patient || ((trip->known == HOST_SILENT || trip->known == HOST_ANSWERED_SLOWLY) &&
+                          PQstatus(conn) != CONNECTION_STARTED &&
+                          hosts_claim_patience(&pool->core.hosts, trip->stop->name, now));
+    self->attempt.set_aside = trip->patient && self->route.count > 1;
     core_consider_growth(&pool->core);
     pool_unlock(pool);
-    return patient;
 }
 
 /* Otherwise a silent try is kept up only while it stands in no other's way. */
-static bool worth_waiting_for(const visit *trip, bool patient) {
+static bool worth_waiting_for(const visit *trip) {
     pqpool *const pool = trip->dialer->job.pool;
     pool_lock(pool);
     const bool room = growth_has_room(&pool->core);
     const bool others_got_through =
         hosts_outcome(&pool->core.hosts, trip->stop->name, clock_now()) == HOST_ANSWERED;
     pool_unlock(pool);
-    return (patient && !others_got_through) || (room && !trip->alternatives);
+    return (trip->patient && !others_got_through) || (room && !trip->alternatives);
 }
 
 static bool await_socket(visit *trip, const PGconn *conn, short events) {
@@ -102,8 +105,8 @@ static bool await_socket(visit *trip, const PGconn *conn, short events) {
     if (socket_wait(PQsocket(conn), events, min_of(began + allowance, deadline))) {
         return true;
     }
-    const bool patient = report_stall(trip, conn);
-    while (clock_now() < deadline && worth_waiting_for(trip, patient)) {
+    report_stall(trip, conn);
+    while (clock_now() < deadline && worth_waiting_for(trip)) {
         if (socket_wait(PQsocket(conn), events, min_of(clock_now() + SECOND_THOUGHTS, deadline))) {
             trip->outcome = HOST_ANSWERED_SLOWLY;
             return true;
@@ -127,8 +130,10 @@ static PGconn *handshake(visit *trip, const char *address) {
         self->route.timeout ? self->route.timeout : self->job.pool->config.options.connect_timeout;
     self->deadline = clock_now() + timeout;
     trip->outcome = HOST_ANSWERED;
+    trip->patient = false;
     PGconn *conn = NULL;
     PQnoticeReceiver libpq_receiver = NULL;
+    int dial_errno = 0;
     PostgresPollingStatusType step = PGRES_POLLING_WRITING;
     do {
         /* libpq and OpenSSL take global locks here, and may replace the socket. */
@@ -137,13 +142,14 @@ static PGconn *handshake(visit *trip, const char *address) {
             step = PQconnectPoll(conn);
         } else {
             conn = route_dial(&self->route, trip->stop, address);
+            dial_errno = errno;
             libpq_receiver = PQsetNoticeReceiver(conn, on_login_message, trip);
         }
         note_progress(self, PHASE_DIALING, socket_identify(PQsocket(conn)));
         fork_allow();
         if (PQstatus(conn) == CONNECTION_BAD) {
             trip->outcome = HOST_FAILED;
-            route_explain(conn, trip->stop, &trip->cause);
+            route_explain(conn, trip->stop, dial_errno, &trip->cause);
             break;
         }
         if (step == PGRES_POLLING_OK && !self->dismissed) {
@@ -163,8 +169,7 @@ static PGconn *visit_stop(visit *trip, bool more_stops) {
     const char *const name = trip->stop->name;
     pool_lock(pool);
     self->dismissed = !growth_progress(&pool->core, &self->attempt, PHASE_PREPARING, clock_now());
-    self->attempt.host[0] = '\0';
-    text_append(self->attempt.host, sizeof self->attempt.host, "%s", name);
+    memcpy(self->attempt.host, name, HOST_SIZE);
     trip->known = hosts_outcome(&pool->core.hosts, name, clock_now());
     const bool may_dial = !self->dismissed && growth_may_dial(&pool->core, &self->attempt);
     const uint64_t first_address = pool->stalls; /* so that a silent one does not stay first */

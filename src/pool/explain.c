@@ -42,7 +42,7 @@ static void append_oldest_holders(const pqpool *pool, nanos now, pqpool_error *e
 
 static void append_counts(const core *state, pqpool_error *err) {
     error_append(err,
-                 ": %" PRId64 " active, %" PRId64
+                 " Now %" PRId64 " active, %" PRId64
                  " idle, %zu connecting, %zu waiting, max_size=%" PRId64 ".",
                  state->admission.taken, max_of(state->live - state->admission.taken, 0),
                  state->attempts.count, state->admission.waiters.count, state->options->max_size);
@@ -54,8 +54,11 @@ static void append_advice(const core *state, pqpool_status status, nanos now, pq
     } else if (state->outage.ongoing || (state->live == 0 && state->outage.last.status == status)) {
         error_append(err, " Last connect error: %s.", state->outage.last.message);
         error_set_sqlstate(err, state->outage.last.sqlstate);
+        if (status == PQPOOL_EUNAVAILABLE && !state->outage.last.sqlstate[0]) {
+            error_append(err, " Check the host and port, and that the server is running.");
+        }
     } else if (state->admission.taken >= state->options->max_size) {
-        error_append(err, " Release leases sooner, or raise %s.",
+        error_append(err, " Look for a missing pqpool_release, release sooner, or raise %s.",
                      status == PQPOOL_EQUEUE_FULL ? "max_size or max_waiters" : "max_size");
     } else if (core_has_stillborn(state, now)) {
         error_append(err, " New connections are %s before their first use.",
@@ -88,16 +91,16 @@ void explain_failure(pqpool *pool, const waiter *caller, nanos now, pqpool_error
         return;
     }
     if (status == PQPOOL_EQUEUE_FULL) {
-        error_append(err, ": the queue is full (max_waiters=%" PRId64 ")",
+        error_append(err, ": the queue is full (max_waiters=%" PRId64 ").",
                      state->options->max_waiters);
     } else if (caller->refused) {
-        error_append(err, ": connects have failed for %s",
+        error_append(err, ": connects have failed for %s.",
                      format_duration(now - state->outage.since).text);
     } else {
-        error_append(err, ": no connection after %s",
+        error_append(err, ": no connection after %s.",
                      format_duration(now - caller->arrived_at).text);
     }
-    append_counts(state, err);
     append_advice(state, status, now, err);
+    append_counts(state, err);
     append_oldest_holders(pool, now, err);
 }

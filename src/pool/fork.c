@@ -1,5 +1,6 @@
 #include "pool/fork.h"
 
+#include "base/fork_guard.h"
 #include "pool/connector.h"
 #include "pool/maintenance.h"
 #include "session/watch.h"
@@ -8,15 +9,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* A thread that takes longer is waiting on the network, and so holds none of those locks. */
-#define LONGEST_HOLD_OFF (250 * MILLISECOND)
-
 /* Taken before any pool's lock. */
 static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
-
-/* Each side sets its own word and then reads the other's, so one of them always sees the other. */
-static _Atomic uint32_t holding_off;
-static _Atomic uint32_t forking;
 
 /* Guarded by registry_lock. */
 static list registry;
@@ -30,8 +24,7 @@ static pqpool *pool_in(list_node *node) {
 
 static void before_fork(void) {
     pthread_mutex_lock(&registry_lock);
-    forking = true;
-    futex_await_zero(&holding_off, clock_now() + LONGEST_HOLD_OFF);
+    fork_guard_close();
     LIST_EACH (node, &registry) {
         pool_lock(pool_in(node));
     }
@@ -45,8 +38,7 @@ static void unlock_all(void) {
 }
 
 static void in_parent(void) {
-    forking = false;
-    futex_wake(&forking);
+    fork_guard_open();
     unlock_all();
 }
 
@@ -90,8 +82,7 @@ static void start_empty(pqpool *pool) {
 }
 
 static void in_child(void) {
-    forking = false;
-    holding_off = 0;
+    fork_guard_reset();
     LIST_EACH (node, &registry) {
         start_empty(pool_in(node));
     }
@@ -112,17 +103,4 @@ void fork_forget(pqpool *pool) {
     pthread_mutex_lock(&registry_lock);
     list_remove(&registry, &pool->in_registry);
     pthread_mutex_unlock(&registry_lock);
-}
-
-void fork_hold_off(void) {
-    for (holding_off++; forking; holding_off++) {
-        fork_allow();
-        futex_await_zero(&forking, NEVER);
-    }
-}
-
-void fork_allow(void) {
-    if (--holding_off == 0 && forking) {
-        futex_wake(&holding_off);
-    }
 }

@@ -7,8 +7,4 @@
 void fork_remember(pqpool *pool);
 void fork_forget(pqpool *pool);
 
-/* Brackets calls that take locks inside other libraries, which a child would inherit held. */
-void fork_hold_off(void);
-void fork_allow(void);
-
 #endif

@@ -1,13 +1,75 @@
-/* Waiting for a pool to be ready, and taking it down. */
+/* Opening a pool, waiting for it to be ready, and taking it down. */
 #include "core/control.h"
 #include "core/lending.h"
+#include "pool/connection.h"
 #include "pool/explain.h"
+#include "pool/fork.h"
 #include "pool/interrupt.h"
+#include "pool/logging.h"
 #include "pool/loop.h"
 #include "pool/maintenance.h"
 
+#include <stdlib.h>
+
 /* Only a thread stuck on a silent network, or in a hook, needs longer to end. */
 #define THREAD_GRACE (250 * MILLISECOND)
+
+static void apply_config(pqpool *pool) {
+    const pqpool_config *const config = &pool->config;
+    pool->context.config = config;
+    pool->context.log.pool_name = config->options.name;
+    pool->context.log.deliver = logging_deliver;
+    pool->context.on_reconnect = connection_reconnected;
+    catalog_init(&pool->context.declared);
+    pool->check_span = clock_coarse_span(config->options.check_window);
+    pool->overtake_span = clock_coarse_span(OVERTAKE_WINDOW);
+    pool->watches_leases = config->hooks.on_borrow || config->hooks.on_return ||
+                           config->hooks.observe || config->options.max_uses != OFF;
+}
+
+pqpool *pqpool_create(const pqpool_config *config, pqpool_error *err) {
+    if (!config) {
+        error_required(err, "config");
+        return NULL;
+    }
+    if (options_check(&config->options, err) != PQPOOL_OK) {
+        return NULL;
+    }
+    pqpool *const pool = aligned_alloc(CACHE_LINE, sizeof *pool);
+    if (!pool) {
+        error_no_memory(err);
+        return NULL;
+    }
+    *pool = (pqpool){.references = 1, .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP};
+    pqpool_status status = config_copy(&pool->config, config, err);
+    apply_config(pool);
+    pool_reset_state(pool);
+    fork_remember(pool);
+    if (status == PQPOOL_OK && config->options.min_idle > 0) {
+        pool_lock(pool);
+        status = maintenance_start(pool, err);
+        pool_unlock(pool);
+    }
+    if (status != PQPOOL_OK) {
+        pool_drop(pool);
+        return NULL;
+    }
+    return pool;
+}
+
+pqpool *pqpool_open(const char *conninfo, const char *options, pqpool_error *err) {
+    pqpool_config *const config = pqpool_config_new();
+    if (!config) {
+        error_no_memory(err);
+        return NULL;
+    }
+    const bool valid =
+        pqpool_config_set(config, "conninfo", conninfo ? conninfo : "", err) == PQPOOL_OK &&
+        pqpool_config_parse(config, options ? options : "", err) == PQPOOL_OK;
+    pqpool *const pool = valid ? pqpool_create(config, err) : NULL;
+    pqpool_config_free(config);
+    return pool;
+}
 
 /* With the lock held: waits for the next pool_announce. False, at once, past the deadline. */
 static bool await_change(pqpool *pool, nanos deadline) {

@@ -2,10 +2,10 @@
 
 #include "core/lending.h"
 #include "core/upkeep.h"
-#include "pool/connection.h"
 #include "pool/connector.h"
 #include "pool/explain.h"
 #include "pool/interrupt.h"
+#include "pool/logging.h"
 #include "pool/stats.h"
 #include "pool/validator.h"
 #include "pool/workers.h"
@@ -113,7 +113,7 @@ static bool work(pqpool *pool) {
 
 static void run(job *task) {
     pqpool *const pool = task->pool;
-    workers_never_block_here();
+    logging_never_block_here();
     struct epoll_event events[EVENT_BATCH];
     for (int count = 0;; count = epoll_wait(pool->epoll_fd, events, EVENT_BATCH, -1)) {
         pool_lock(pool);

@@ -4,15 +4,15 @@
 
 #include "base/clock.h"
 #include "base/error.h"
+#include "base/futex.h"
 #include "base/histogram.h"
 #include "core/core.h"
 #include "session/session.h"
 #include "session/socket.h"
 
 #include <pthread.h>
-#include <string.h>
 
-enum { CACHE_LINE = 64, LABEL_SIZE = 64, HINTS = 256 };
+enum { LABEL_SIZE = 64, HINTS = 256 };
 
 /* Work for a thread of its own. `run` may free the job. */
 typedef struct job {
@@ -31,17 +31,18 @@ typedef struct pqpool_connection {
     nanos trusted_until; /* and the lease needs no bookkeeping */
     session session;
     job job;
+    nanos returned_at;
     struct pqpool_connection *next_to_close;
     bool introduced; /* to on_connect, so on_close must follow */
     bool announced;  /* to the observer, likewise */
-    uint64_t traffic_seen;
+    uint64_t bytes_seen;
     uint64_t uses_seen;
     /* Written by that thread and read by any. They count on when the slot is reused. */
     histogram waits;
     histogram holds;
     _Atomic uint64_t resets;
 
-    /* Guarded by the pool's lock. */
+    /* Guarded by the pool's lock. The thread that has the slot may also read them. */
     uint64_t id;
     int backend_pid;
     bool behind_pooler;
@@ -59,7 +60,7 @@ typedef struct {
 
 enum { SIGNAL_AWAKE, SIGNAL_ASLEEP, SIGNAL_ANSWERED };
 
-/* Both are guarded by the pool's lock. */
+/* Both are guarded by the pool's lock, but for `requests` and `in_loop`: the loop's thread's. */
 struct pqpool_request {
     waiter waiter; /* once answered, its link is in the loop's `ready` */
     list_node in_loop;
@@ -113,6 +114,8 @@ struct pqpool {
     list loops;
     uint64_t last_id;
     uint64_t stalls;
+    uint64_t complaint; /* a hash of the connect error logged last */
+    nanos complain_again_at;
     bool login_refused;
     bool unstable_sessions; /* a pooler that may be in transaction mode has been met */
     histogram connects;
@@ -151,9 +154,17 @@ static inline void pool_drop(pqpool *pool) {
 }
 
 /* None once the pool is freed, as their context may be gone. */
-const pqpool_hooks *pool_hooks(const pqpool *pool);
+static inline const pqpool_hooks *pool_hooks(const pqpool *pool) {
+    static const pqpool_hooks NONE;
+    return pool->freed ? &NONE : &pool->config.hooks;
+}
 
-void pool_observe(const pqpool *pool, pqpool_event event);
+static inline void pool_observe(const pqpool *pool, pqpool_event event) {
+    const pqpool_hooks *const hooks = pool_hooks(pool);
+    if (hooks->observe) {
+        hooks->observe(hooks->context, &event);
+    }
+}
 
 /* For a fresh pool, or one that a child has just inherited. */
 void pool_reset_state(pqpool *pool);

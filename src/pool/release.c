@@ -6,6 +6,7 @@
 #include "pool/connection.h"
 #include "pool/explain.h"
 #include "pool/habit.h"
+#include "pool/lease.h"
 #include "session/chores.h"
 #include "session/reset.h"
 
@@ -50,11 +51,13 @@ static verdict judge(session *self, lease_end how) {
         result = closing(PQPOOL_CLOSE_UNFINISHED);
         result.status = PQPOOL_EUNCERTAIN;
         result.complaint =
-            "came back with unread results, a COPY or a pipeline; it is cancelled and closed";
+            "came back with unread results, a COPY or a pipeline; it is cancelled and "
+            "closed. Call PQgetResult until it returns NULL before you release";
     } else if (left == LEFT_IN_TRANSACTION) {
         result = self->marks & MARK_REPLACED ? closing(PQPOOL_CLOSE_DISCARDED) : result;
         result.status = PQPOOL_EROLLEDBACK;
-        result.complaint = "came back in an open transaction, which is rolled back";
+        result.complaint = "came back in an open transaction, which is rolled back; COMMIT before "
+                           "you release, or use pqpool_transact";
     }
     return how == END_QUIETLY ? (verdict){.close = result.close, .reason = result.reason} : result;
 }
@@ -66,7 +69,7 @@ static bool passes_hook(connection *conn) {
     }
     return connection_passes(conn, hook,
                              clock_now() + conn->pool->config.options.validation_timeout) &&
-           session_inspect(&conn->session) <= LEFT_IN_TRANSACTION;
+           session_is_reusable(&conn->session);
 }
 
 /* Sends the reset, unless the connection is about to close, which does as well. */
@@ -111,6 +114,7 @@ static pqpool_status return_under_lock(connection *conn, verdict *result) {
         *result = (verdict){.status = record->revoked_as};
     } else {
         if (result->close) {
+            /* -1 outranks an earlier reason, for which on_close would run. */
             slot_retire_at(record, result->detached ? -1 : 0, result->reason);
         }
         if (result->detached) {
@@ -177,6 +181,7 @@ __attribute__((noinline)) static pqpool_status end_lease(connection *conn, uint6
     }
     session *const self = &conn->session;
     const nanos now = clock_now();
+    conn->returned_at = now;
     verdict result = judge(self, how);
     record_hold(conn, state == SLOT_REVOKED ? conn->slot.revoked_as : result.status, now);
     if (result.close && result.reason == PQPOOL_CLOSE_DETACHED) {

@@ -15,9 +15,9 @@ static bool carried_bulk(connection *conn) {
     if (uses == 0) {
         return false;
     }
-    const uint64_t traffic = socket_traffic(conn->socket) - conn->traffic_seen;
+    const uint64_t traffic = socket_bytes_sent(conn->socket) - conn->bytes_seen;
     conn->uses_seen += uses;
-    conn->traffic_seen += traffic;
+    conn->bytes_seen += traffic;
     return traffic > BLOAT_BYTES && traffic / uses > HEAVY_LEASE_BYTES;
 }
 
@@ -70,7 +70,7 @@ static void run_hooks(job *task) {
     const bool evicted = hooks->evict && hooks->evict(hooks->context, &info);
     const bool valid = evicted || !pool_hooks(pool)->validate ||
                        hooks->validate(hooks->context, self->conn, &info);
-    const bool reusable = valid && session_inspect(self) <= LEFT_IN_TRANSACTION;
+    const bool reusable = valid && session_is_reusable(self);
     session_restore_hooks(self);
     self->needs_cancel = !reusable && session_inspect(self) != LEFT_QUIET;
     if (reusable) {

@@ -2,10 +2,6 @@
 
 #include <errno.h>
 #include <signal.h>
-#include <stdio.h>
-#include <stdlib.h>
-
-static _Thread_local bool must_not_block;
 
 static pthread_key_t farewell;
 static bool has_farewell;
@@ -21,8 +17,7 @@ static void say_farewell(void *argument) {
         deferred = true;
         return;
     }
-    /* Both under the lock, so that pqpool_free, once it sees no thread, holds the last reference.
-     */
+    /* Both under the lock, so that pqpool_free holds the last reference if no thread is left. */
     pool_lock(pool);
     pool->threads--;
     futex_wake(&pool->threads);
@@ -71,45 +66,4 @@ bool worker_start(pqpool *pool, job *task, void (*run)(job *task)) {
         errno = failure;
     }
     return !failure;
-}
-
-void workers_never_block_here(void) {
-    must_not_block = true;
-}
-
-typedef struct {
-    job job;
-    pqpool_log_level level;
-    char line[LOG_LINE_SIZE];
-} log_job;
-
-static void emit(const pqpool *pool, pqpool_log_level level, const char *line) {
-    const pqpool_hooks *const hooks = pool_hooks(pool);
-    if (hooks->log) {
-        hooks->log(hooks->context, level, line);
-    } else if (!pool->config.hooks.log) {
-        fprintf(stderr, "pqpool: %s\n", line);
-    }
-}
-
-static void run_log_job(job *task) {
-    log_job *const entry = CONTAINER_OF(task, log_job, job);
-    emit(task->pool, entry->level, entry->line);
-    free(entry);
-}
-
-void workers_deliver_log(logger *log, pqpool_log_level level, const char *line) {
-    pqpool *const pool = CONTAINER_OF(log, pqpool, context.log);
-    if (level < PQPOOL_LOG_WARNING && !pool->config.hooks.log) {
-        return;
-    }
-    log_job *const entry = must_not_block ? malloc(sizeof *entry) : NULL;
-    if (entry) {
-        entry->level = level;
-        snprintf(entry->line, sizeof entry->line, "%s", line);
-    }
-    if (!entry || !worker_start(pool, &entry->job, run_log_job)) {
-        free(entry);
-        emit(pool, level, line);
-    }
 }

@@ -7,9 +7,4 @@
 /* False, with errno set, if no thread could be made. */
 bool worker_start(pqpool *pool, job *task, void (*run)(job *task));
 
-/* From now on, this thread's log lines are delivered by workers. */
-void workers_never_block_here(void);
-
-void workers_deliver_log(logger *log, pqpool_log_level level, const char *line);
-
 #endif

@@ -10,18 +10,18 @@ batch batch_start(session *self, bool pipelined) {
     return (batch){
         .session = self,
         .pipelined = pipelined,
-        .refused = pipelined && !PQenterPipelineMode(self->conn),
+        .unsent = pipelined && !PQenterPipelineMode(self->conn),
     };
 }
 
 int batch_note(batch *work, bool sent) {
-    work->refused = work->refused || !sent;
-    return work->refused ? 0 : ++work->steps;
+    work->unsent = work->unsent || !sent;
+    return work->unsent ? 0 : ++work->steps;
 }
 
 int batch_add(batch *work, const char *sql) {
-    return batch_note(work, !work->refused && PQsendQueryParams(work->session->conn, sql, 0, NULL,
-                                                                NULL, NULL, NULL, 0));
+    return batch_note(work, !work->unsent && PQsendQueryParams(work->session->conn, sql, 0, NULL,
+                                                               NULL, NULL, NULL, 0));
 }
 
 void batch_add_commit(batch *work) {
@@ -32,9 +32,9 @@ void batch_add_commit(batch *work) {
         return;
     }
     if (reset_choose_to_keep(self)) {
-        for (int i = 0; i < BUILT_IN && !work->refused; i++) {
+        for (int i = 0; i < BUILT_IN && !work->unsent; i++) {
             const char *const name = self->context->declared.built_in[i].name;
-            if (i != TEMP_STEP || self->has_temp) {
+            if (i != STEP_temp || self->has_temp) {
                 batch_note(work, PQsendQueryPrepared(self->conn, name, 0, NULL, NULL, NULL, 0));
             }
         }
@@ -81,8 +81,7 @@ static bool collect(batch *work) {
         }
         if (!result) {
             step++;
-        } else if (status == PGRES_PIPELINE_SYNC || status == PGRES_COPY_IN ||
-                   status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH) {
+        } else if (status == PGRES_PIPELINE_SYNC || is_copy(status)) {
             PQclear(result);
             return status == PGRES_PIPELINE_SYNC && PQexitPipelineMode(conn);
         } else {
@@ -95,7 +94,7 @@ static bool collect(batch *work) {
 void batch_run(batch *work) {
     session *const self = work->session;
     /* No Sync after a refusal, as it would commit the steps before. Release closes the pipeline. */
-    if (work->refused || (work->pipelined && !PQpipelineSync(self->conn))) {
+    if (work->unsent || (work->pipelined && !PQpipelineSync(self->conn))) {
         return;
     }
     self->driver = DRIVER_BATCH;
@@ -116,8 +115,7 @@ void batch_finish(const batch *work) {
 }
 
 bool batch_was_refused(const batch *work) {
-    /* These two say that the server itself does not know; proxies and sharded servers raise them.
-     */
+    /* With these two, a proxy or a sharded server says that it does not know. */
     const char *const sqlstate = result_field(work->error, PG_DIAG_SQLSTATE);
     return !work->committed && is_statement_error(work->error) && strcmp(sqlstate, "08007") != 0 &&
            strcmp(sqlstate, "40003") != 0;

@@ -1,5 +1,4 @@
-/* Several statements in one round trip on a leased session, ending perhaps in COMMIT and the reset.
- */
+/* Several statements in one round trip, ending perhaps in COMMIT and the reset. */
 #ifndef PQPOOL_QUERY_BATCH_H
 #define PQPOOL_QUERY_BATCH_H
 
@@ -10,7 +9,7 @@ typedef struct {
     session *session;
     bool pipelined;
     int steps;
-    bool refused;  /* libpq would not take the step after the last, so none followed */
+    bool unsent;   /* libpq would not take the step after the last, so none followed */
     int kept_step; /* whose result the caller wants */
     int commit_step;
 

@@ -1,6 +1,6 @@
 #include "query/call.h"
 
-#include "pool/lease.h"
+#include <string.h>
 
 void call_start(call *self, pqpool *pool, int timeout_ms, const char *site) {
     self->pool = pool;
@@ -53,9 +53,12 @@ pqpool_status call_lost(call *self, bool in_doubt) {
     return status;
 }
 
-bool call_was_cancelled(const call *self) {
-    return strcmp(self->cause.sqlstate, "57014") == 0 &&
-           lease_revocation(&self->lease) != PQPOOL_OK;
+pqpool_status call_fail(call *self, const batch *work, bool in_doubt) {
+    batch_explain(work, PQPOOL_EQUERY, &self->cause);
+    /* Behind a pooler, a revocation's cancel comes before its cut. */
+    const bool revoked =
+        strcmp(self->cause.sqlstate, "57014") == 0 && lease_revocation(&self->lease) != PQPOOL_OK;
+    return batch_was_refused(work) && !revoked ? PQPOOL_EQUERY : call_lost(self, in_doubt);
 }
 
 pqpool_status call_end(call *self, pqpool_status status, pqpool_error *err) {

@@ -2,7 +2,8 @@
 #ifndef PQPOOL_QUERY_CALL_H
 #define PQPOOL_QUERY_CALL_H
 
-#include "pool/borrow.h"
+#include "pool/lease.h"
+#include "query/batch.h"
 
 typedef struct {
     pqpool *pool;
@@ -35,8 +36,8 @@ static inline session *call_session(const call *self) {
  */
 pqpool_status call_lost(call *self, bool in_doubt);
 
-/* Whether `cause` is the revocation's own cancel, which behind a pooler comes before the cut. */
-bool call_was_cancelled(const call *self);
+/* PQPOOL_EQUERY if the server refused the batch, and otherwise as call_lost. */
+pqpool_status call_fail(call *self, const batch *work, bool in_doubt);
 
 pqpool_status call_end(call *self, pqpool_status status, pqpool_error *err);
 

@@ -7,6 +7,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 typedef struct {
     const pqpool_query *query;
@@ -63,7 +64,6 @@ static void update_cache(session *self, const access_path *path, const batch *wo
 
 static batch run(session *self, const request *wanted, const access_path *path) {
     const pqpool_query *const query = wanted->query;
-    const statement_text *const text = &wanted->text;
     batch work = batch_start(self, !path->prepared || session_resets(self));
     if (path->evicted) {
         char sql[sizeof "DEALLOCATE " + STATEMENT_NAME_SIZE];
@@ -73,16 +73,15 @@ static batch run(session *self, const request *wanted, const access_path *path) 
     if (!path->prepared) {
         /* A step of its own, so that a failure here proves that the statement did not run. */
         batch_note(&work,
-                   !work.refused && PQsendPrepare(self->conn, path->name, text->sql,
-                                                  text->types ? text->nparams : 0, text->types));
+                   !work.unsent && statement_send_prepare(self->conn, path->name, &wanted->text));
     }
     work.kept_step = batch_note(
         &work,
-        !work.refused && PQsendQueryPrepared(self->conn, path->name, query->nparams, query->values,
-                                             query->lengths, query->formats, query->binary_result));
+        !work.unsent && PQsendQueryPrepared(self->conn, path->name, query->nparams, query->values,
+                                            query->lengths, query->formats, query->binary_result));
     if (work.pipelined) {
-        batch_add(&work,
-                  "BEGIN"); /* adopts the statement's transaction; a bare COMMIT would warn */
+        /* This adopts the statement's transaction; a bare COMMIT would warn. */
+        batch_add(&work, "BEGIN");
         batch_add_commit(&work);
     }
     batch_run(&work);
@@ -137,10 +136,13 @@ static pqpool_status exec_on_lease(call *self, const request *wanted, PGresult *
     pqpool_status status = PQPOOL_OK;
     PGresult **outcome = &work.result;
     if (!work.committed || !work.result) {
-        batch_explain(&work, PQPOOL_EQUERY, &self->cause);
-        const bool answered = batch_was_refused(&work) && !call_was_cancelled(self);
-        status = answered ? PQPOOL_EQUERY : call_lost(self, !provably_did_not_run(&work));
-        outcome = answered ? &work.error : NULL;
+        status = call_fail(self, &work, !provably_did_not_run(&work));
+        outcome = status == PQPOOL_EQUERY ? &work.error : NULL;
+        if (strcmp(result_field(work.error, PG_DIAG_SOURCE_FUNCTION), "exec_parse_message") == 0 &&
+            strcmp(self->cause.sqlstate, "42601") == 0) {
+            error_append(&self->cause,
+                         "; pqpool_exec runs one statement, so use pqpool_transact or a lease");
+        }
     }
     if (result && outcome) {
         *result = *outcome;
@@ -151,8 +153,8 @@ static pqpool_status exec_on_lease(call *self, const request *wanted, PGresult *
 }
 
 static pqpool_status check_parameters(const pqpool_query *query, pqpool_error *err) {
-    if (query->nparams < 0 || query->nparams > MOST_PARAMETERS) {
-        return error_set(err, PQPOOL_EMISUSE, "nparams must be 0 to %d", MOST_PARAMETERS);
+    if (statement_check_nparams(query->nparams, err) != PQPOOL_OK) {
+        return PQPOOL_EMISUSE;
     }
     if (query->nparams > 0 && !query->values) {
         return error_required(err, "with parameters, their values");

@@ -1,9 +1,10 @@
 /* A callback in a transaction, tried again when the server says that it may then succeed. */
 #include "base/random.h"
 #include "base/sized.h"
-#include "pool/lease.h"
 #include "query/batch.h"
 #include "query/call.h"
+
+#include <string.h>
 
 #define FIRST_BACKOFF (2 * MILLISECOND)
 #define LONGEST_BACKOFF (250 * MILLISECOND)
@@ -18,13 +19,6 @@ typedef struct {
     bool body_ran; /* in this attempt */
 } transaction;
 
-static pqpool_status fail_batch(transaction *self, const batch *work, bool in_doubt) {
-    batch_explain(work, PQPOOL_EQUERY, &self->call.cause);
-    return batch_was_refused(work) && !call_was_cancelled(&self->call)
-               ? PQPOOL_EQUERY
-               : call_lost(&self->call, in_doubt);
-}
-
 static pqpool_status begin(transaction *self, session *leased) {
     static const char *const LEVELS[] = {
         [PQPOOL_ISOLATION_DEFAULT] = "",
@@ -38,7 +32,7 @@ static pqpool_status begin(transaction *self, session *leased) {
                 wanted->read_only ? " READ ONLY" : "");
     batch work = batch_start(leased, wanted->nsettings > 0);
     batch_add(&work, sql);
-    for (int i = 0; i < wanted->nsettings && !work.refused; i++) {
+    for (int i = 0; i < wanted->nsettings && !work.unsent; i++) {
         const char *const values[] = {wanted->settings[i].name, wanted->settings[i].value};
         batch_note(&work,
                    PQsendQueryParams(leased->conn, "SELECT pg_catalog.set_config($1, $2, true)", 2,
@@ -46,7 +40,7 @@ static pqpool_status begin(transaction *self, session *leased) {
     }
     batch_run(&work);
     const bool begun = !work.error && session_inspect(leased) == LEFT_IN_TRANSACTION;
-    const pqpool_status status = begun ? PQPOOL_OK : fail_batch(self, &work, false);
+    const pqpool_status status = begun ? PQPOOL_OK : call_fail(&self->call, &work, false);
     PQclear(work.error);
     return status;
 }
@@ -62,7 +56,7 @@ static pqpool_status commit(transaction *self, session *leased) {
     if (failed || work.rolled_back) {
         status = PQPOOL_EQUERY; /* the cause is the statement's error, which the watcher kept */
     } else if (!work.committed) {
-        status = fail_batch(self, &work, work.commit_step != 0);
+        status = call_fail(&self->call, &work, work.commit_step != 0);
     }
     PQclear(work.error);
     return status;
@@ -96,7 +90,8 @@ static pqpool_status attempt_on_lease(transaction *self) {
             cause, PQPOOL_EMISUSE, "the transaction's body %s",
             left == LEFT_UNFINISHED
                 ? "left results unread"
-                : "began or ended the transaction itself, so part of it may be committed");
+                : "began or ended the transaction itself, so part of it may be committed; "
+                  "remove BEGIN, COMMIT and ROLLBACK, and return true to commit");
     }
     if (!approved && PQtransactionStatus(leased->conn) == PQTRANS_INTRANS) {
         return error_set(cause, PQPOOL_EROLLEDBACK, "the transaction's body asked for a rollback");

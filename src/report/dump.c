@@ -65,7 +65,8 @@ static void write_connections(FILE *stream, const pqpool *pool, nanos now) {
 static void write_queues(FILE *stream, const core *state, nanos now) {
     LIST_EACH (node, &state->attempts) {
         const attempt *const connect = attempt_of(node);
-        fprintf(stream, "connecting: %s for %s%s\n", flat(connect->host).text,
+        fprintf(stream, "connecting: %s for %s%s\n",
+                flat(connect->host[0] ? connect->host : "(no host yet)").text,
                 format_duration(now - connect->started_at).text,
                 connect->stalled ? ", silent" : "");
     }
@@ -101,11 +102,15 @@ static void write_sizing(FILE *stream, const pqpool *pool, const pqpool_stats *s
         }
     }
     fprintf(stream,
-            "last %s: %.1f borrows/s x %s mean hold, plus the leases still out = %.2f in use\n"
+            "last %s: %.1f borrows/s x %s mean hold, plus the leases still out = %.2f in use "
+            "on average\n"
             "Little's law suggests max_size=%d or more, to stay under 80 %% in use\n",
             format_duration(now - since->at).text, (double)borrows * (double)SECOND / window,
             format_duration(borrows ? (nanos)(held_ns / borrows) : 0).text, in_use,
             (int)(in_use / COMFORTABLE_USE) + 1);
+    if (stats->active >= stats->max_size) {
+        fputs("but every connection is in use now; see the holders above\n", stream);
+    }
 }
 
 char *pqpool_dump(pqpool *pool, pqpool_error *err) {

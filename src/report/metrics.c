@@ -3,6 +3,7 @@
 #include "report/output.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 typedef struct {
     char label[(size_t)2 * NAME_SIZE + sizeof "pool=\"\""];

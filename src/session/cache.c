@@ -1,10 +1,10 @@
 #include "session/cache.h"
 
-#include "base/random.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+
+#include "base/text.h"
 
 static _Atomic(statement *) *bucket_for(const statement_cache *cache, uint64_t hash) {
     return &cache->buckets[hash % cache->bucket_count];

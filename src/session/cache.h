@@ -13,7 +13,7 @@ typedef struct {
 
 typedef struct {
     list by_use;
-    _Atomic(statement *) *buckets;
+    _Atomic(statement *) *buckets; /* atomic only to match statement.next */
     size_t bucket_count;
     uint64_t names_given;
 } statement_cache;

@@ -1,7 +1,7 @@
 #include "session/catalog.h"
 
 #include "base/error.h"
-#include "base/random.h"
+#include "base/text.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -29,6 +29,16 @@ bool statement_text_equal(const statement_text *a, const statement_text *b) {
         }
     }
     return strcmp(a->sql, b->sql) == 0;
+}
+
+pqpool_status statement_check_nparams(int nparams, pqpool_error *err) {
+    return nparams >= 0 && nparams <= UINT16_MAX
+               ? PQPOOL_OK
+               : error_set(err, PQPOOL_EMISUSE, "nparams must be 0 to %d", UINT16_MAX);
+}
+
+bool statement_send_prepare(PGconn *conn, const char *name, const statement_text *text) {
+    return PQsendPrepare(conn, name, text->sql, text->types ? text->nparams : 0, text->types);
 }
 
 void catalog_init(catalog *declared) {

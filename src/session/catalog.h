@@ -20,9 +20,10 @@
     X(channels, "UNLISTEN *") X(sequences, "DISCARD SEQUENCES") X(temp, "DISCARD TEMP")
 
 /* Those steps, then the audit: it counts the prepared statements and frees the advisory locks. */
-enum { TEMP_STEP = 5, BUILT_IN = 7 };
+#define STEP_INDEX(what, sql) STEP_##what,
+enum { RESET_STEPS(STEP_INDEX) STEP_audit, BUILT_IN };
 
-enum { MOST_DECLARED = 1024, MOST_PARAMETERS = 65535, STATEMENT_NAME_SIZE = 64 };
+enum { MOST_DECLARED = 1024, STATEMENT_NAME_SIZE = 64 };
 
 typedef struct {
     const char *sql;
@@ -42,6 +43,8 @@ typedef struct statement {
 /* Copies `text` behind `header_size` zeroed bytes, which begin with the statement. Free it. */
 statement *statement_new(size_t header_size, const statement_text *text);
 bool statement_text_equal(const statement_text *a, const statement_text *b);
+pqpool_status statement_check_nparams(int nparams, pqpool_error *err);
+bool statement_send_prepare(PGconn *conn, const char *name, const statement_text *text);
 
 typedef struct {
     statement built_in[BUILT_IN]; /* linked like the rest, which follow the last */

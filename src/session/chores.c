@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "session/prepare.h"
+#include "session/reset.h"
 #include "session/socket.h"
 #include "session/watch.h"
 
@@ -68,16 +69,6 @@ static void lose_connection(session *self, const char *why, const char *sqlstate
 
 static void fail_as_broken(session *self) {
     lose_connection(self, "the connection was lost", "");
-}
-
-bool log_server_message(logger *log, const char *host, const PGresult *notice) {
-    const char *const severity = result_field(notice, PG_DIAG_SEVERITY_NONLOCALIZED);
-    const bool fatal = strcmp(severity, "FATAL") == 0 || strcmp(severity, "PANIC") == 0;
-    log_line(log, TOPIC_SERVER,
-             fatal || strcmp(severity, "WARNING") == 0 ? PQPOOL_LOG_WARNING : PQPOOL_LOG_INFO,
-             "%s says: %s: %s (SQLSTATE %s)", host, severity,
-             result_field(notice, PG_DIAG_MESSAGE_PRIMARY), result_field(notice, PG_DIAG_SQLSTATE));
-    return fatal;
 }
 
 static void on_server_message(void *argument, const PGresult *notice) {
@@ -209,7 +200,7 @@ static void see_result(session *self, const PGresult *result) {
     const ExecStatusType status = PQresultStatus(result);
     if (status == PGRES_FATAL_ERROR || status == PGRES_BAD_RESPONSE) {
         see_error(self, result);
-    } else if (status == PGRES_COPY_IN || status == PGRES_COPY_OUT || status == PGRES_COPY_BOTH) {
+    } else if (is_copy(status)) {
         fail_chore(self, PQPOOL_ECONFIG, "it starts a COPY", "");
     } else if (self->current == CHORE_PREPARE) {
         prepare_see_result(self, result);

@@ -24,9 +24,6 @@ chores_state chores_begin(session *self);
  */
 chores_state chores_advance(session *self, nanos deadline);
 
-/* Logs a message that no borrower is there to receive. Returns whether it ends the session. */
-bool log_server_message(logger *log, const char *host, const PGresult *notice);
-
 /* Declares the chore in flight late. */
 void chores_give_up(session *self);
 

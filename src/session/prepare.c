@@ -1,6 +1,7 @@
 #include "session/prepare.h"
 
 #include "base/error.h"
+#include "session/reset.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -56,9 +57,7 @@ send_outcome prepare_send(session *self) {
         /* A Sync for each, so that one failure does not skip the rest. */
         sent = PQsendQueryParams(conn, "SELECT pg_catalog.set_config('lock_timeout', $1, true)", 1,
                                  NULL, values, NULL, NULL, 0) &&
-               PQsendPrepare(conn, each->name, each->text.sql,
-                             each->text.types ? each->text.nparams : 0, each->text.types) &&
-               PQpipelineSync(conn);
+               statement_send_prepare(conn, each->name, &each->text) && PQpipelineSync(conn);
         each = first_missing(self, each->next);
     }
     return sent ? SEND_DONE : SEND_FAILED;

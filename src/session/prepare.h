@@ -2,7 +2,7 @@
 #ifndef PQPOOL_SESSION_PREPARE_H
 #define PQPOOL_SESSION_PREPARE_H
 
-#include "session/reset.h"
+#include "session/session.h"
 
 bool prepare_is_needed(const session *self);
 send_outcome prepare_send(session *self);

@@ -1,7 +1,7 @@
 #include "session/reset.h"
 
 #include "base/clock.h"
-#include "base/random.h"
+#include "base/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -131,8 +131,10 @@ send_outcome reset_send_set_up(session *self) {
  * server found statements, none of them was inside a quote or a comment. */
 void reset_split_set_up(session *self) {
     char *steps = NULL;
-    if (self->set_up_steps || asprintf(&steps, "%s%s;;", or_empty(self->restore_sql),
-                                       or_empty(options_of(self)->session_sql)) < 0) {
+    if (self->set_up_steps ||
+        asprintf(&steps, "%s%s;;", or_empty(self->restore_sql),
+                 or_empty(options_of(self)->session_sql)) < 0 ||
+        !steps) {
         return;
     }
     int pieces = 0;
@@ -168,11 +170,11 @@ void reset_see_result(session *self, const PGresult *result) {
     }
 }
 
-void reset_succeeded(session *self, bool set_up_too) {
+void reset_succeeded(session *self, bool set_up_owed) {
     if (self->discard_sent_at) {
         time_discard(self);
     }
-    if (set_up_too && has_set_up(self)) {
+    if (set_up_owed && has_set_up(self)) {
         self->todo |= CHORE_SET_UP;
     }
     if (!self->keeping) {

@@ -8,7 +8,6 @@
 bool reset_is_needed(const session *self);
 
 /* Each sends one query, if there is anything to do. */
-typedef enum { SEND_NOTHING, SEND_DONE, SEND_FAILED } send_outcome;
 send_outcome reset_send(session *self);
 send_outcome reset_send_set_up(session *self);
 
@@ -18,8 +17,8 @@ bool reset_choose_to_keep(session *self);
 /* For each successful result of a reset. */
 void reset_see_result(session *self, const PGresult *result);
 
-/* Plans the chores that must follow. `set_up_too`: the set-up was not sent with the reset. */
-void reset_succeeded(session *self, bool set_up_too);
+/* Plans the chores that must follow. `set_up_owed`: the set-up was not sent with the reset. */
+void reset_succeeded(session *self, bool set_up_owed);
 
 /* After the set-up has run alone, with `set_up_results` results: tries to find its statements. */
 void reset_split_set_up(session *self);

@@ -190,17 +190,17 @@ static pqpool_status classify(const PGconn *conn, const char *message, const cha
                : PQPOOL_EUNAVAILABLE;
 }
 
-void route_explain(const PGconn *conn, const route_stop *stop, pqpool_error *err) {
+void route_explain(const PGconn *conn, const route_stop *stop, int dial_errno, pqpool_error *err) {
     if (!conn) {
         error_no_memory(err);
         return;
     }
-    const char *const message = PQerrorMessage(conn);
+    /* libpq 18 gives no message when it runs out of descriptors. */
+    const char *const message = *PQerrorMessage(conn) ? PQerrorMessage(conn) : strerror(dial_errno);
     const char *const code = find_sqlstate(message);
     char sqlstate[sizeof err->sqlstate] = "";
     text_append(sqlstate, sizeof sqlstate, "%s", code ? code : "");
-    /* Our own name for the host replaces libpq's, and the hints after the first line are generic.
-     */
+    /* Our name for the host replaces libpq's, and its hints after the first line are generic. */
     const char *const after_address = strstr(message, " failed: ");
     const char *const reason = code ? code + strlen("28P01: ")
                                : after_address && ascii_starts_with(message, "connection to ")
@@ -210,6 +210,9 @@ void route_explain(const PGconn *conn, const route_stop *stop, pqpool_error *err
               (int)strcspn(reason, "\n"), reason);
     if (code) {
         error_append(err, " (SQLSTATE %s)", sqlstate);
+    }
+    if (PQconnectionNeedsPassword(conn)) {
+        error_append(err, "; set password, PGPASSWORD or ~/.pgpass");
     }
     error_set_sqlstate(err, sqlstate);
 }

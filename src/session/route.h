@@ -4,10 +4,8 @@
 
 #include "session/session.h"
 
-enum { STOP_NAME_SIZE = 128 };
-
 typedef struct {
-    char name[STOP_NAME_SIZE]; /* "host:port" */
+    char name[HOST_SIZE]; /* "host:port" */
     const char *host;
     const char *hostaddr;
     const char *port;
@@ -36,7 +34,7 @@ void route_sort(route *plan);
 PGconn *route_dial(const route *plan, const route_stop *stop, const char *address);
 
 /* Why that connect failed: EREJECTED, ECONFIG or EUNAVAILABLE. */
-void route_explain(const PGconn *conn, const route_stop *stop, pqpool_error *err);
+void route_explain(const PGconn *conn, const route_stop *stop, int dial_errno, pqpool_error *err);
 
 void route_free(route *plan);
 

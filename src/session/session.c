@@ -51,8 +51,7 @@ void session_forget_statements(session *self) {
 }
 
 void session_close(session *self) {
-    /* What a borrower left unsent must neither block us nor reach the server: it may be a COMMIT.
-     */
+    /* What a borrower left unsent must not block us or reach the server: it may be a COMMIT. */
     if (self->driver != DRIVER_CHORES && session_inspect(self) == LEFT_UNFINISHED) {
         shutdown(PQsocket(self->conn), SHUT_RDWR);
     }

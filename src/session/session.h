@@ -5,8 +5,8 @@
 #ifndef PQPOOL_SESSION_SESSION_H
 #define PQPOOL_SESSION_SESSION_H
 
-#include "base/likely.h"
 #include "base/log.h"
+#include "base/macros.h"
 #include "config/config.h"
 #include "session/cache.h"
 
@@ -47,6 +47,8 @@ typedef enum {
     CHORE_CHECK_ROLE = 1 << 5,
 } chore;
 
+typedef enum { SEND_NOTHING, SEND_DONE, SEND_FAILED } send_outcome;
+
 /* What target_session_attrs goes on demanding after the connect. */
 typedef enum { ROLE_ANY, ROLE_PRIMARY, ROLE_WRITABLE, ROLE_STANDBY, ROLE_READ_ONLY } server_role;
 
@@ -54,6 +56,7 @@ static inline bool role_is_for_writing(server_role role) {
     return role == ROLE_PRIMARY || role == ROLE_WRITABLE;
 }
 
+/* Who reads the results. */
 typedef enum { DRIVER_BORROWER, DRIVER_BATCH, DRIVER_CHORES } session_driver;
 
 /* The libpq side of a fresh lease. */
@@ -93,11 +96,10 @@ struct session {
     uint64_t login_dialect;
     nanos discard_sent_at;
     int set_up_results;
-    int audited;  /* how many statements the reset found; -1 if some came from SQL's PREPARE */
-    bool wipe;    /* its prepared statements are not just the pool's own: drop them all */
-    bool keeping; /* the reset in flight keeps them */
-    bool
-        has_temp; /* the audit has seen a temporary schema, which a session keeps once it has one */
+    int audited;   /* how many statements the reset found; -1 if some came from SQL's PREPARE */
+    bool wipe;     /* its prepared statements are not just the pool's own: drop them all */
+    bool keeping;  /* the reset in flight keeps them */
+    bool has_temp; /* the audit has seen a temporary schema */
     bool replies_quickly;
 
     /* prepare.c */
@@ -180,5 +182,10 @@ typedef enum {
 
 /* How a borrower left the session. */
 leftover session_inspect(const session *self);
+
+static inline bool session_is_reusable(const session *self) {
+    const leftover left = session_inspect(self);
+    return left == LEFT_QUIET || left == LEFT_IN_TRANSACTION;
+}
 
 #endif

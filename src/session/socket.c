@@ -75,6 +75,6 @@ bool socket_is_black_holed(socket_id socket) {
     return info.tcpi_last_ack_recv >= allowed_s * 1000 && socket_is_open(socket);
 }
 
-uint64_t socket_traffic(socket_id socket) {
+uint64_t socket_bytes_sent(socket_id socket) {
     return tcp_info_of(socket).tcpi_bytes_acked;
 }

@@ -6,8 +6,7 @@
 
 #include <stdbool.h>
 
-/* libpq may close the descriptor at any time and its number be reused, so a number is not enough.
- */
+/* A number is not enough: libpq may close the descriptor at any time, and another reuse it. */
 typedef struct {
     int fd;
     uint64_t inode; /* 0: no socket */
@@ -26,6 +25,6 @@ void socket_cut(socket_id socket);
 bool socket_is_black_holed(socket_id socket);
 
 /* Bytes sent; 0 unless it is TCP. */
-uint64_t socket_traffic(socket_id socket);
+uint64_t socket_bytes_sent(socket_id socket);
 
 #endif

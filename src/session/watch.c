@@ -25,6 +25,16 @@ bool is_statement_error(const PGresult *result) {
     return field_is(result, PG_DIAG_SEVERITY_NONLOCALIZED, "ERROR");
 }
 
+bool log_server_message(logger *log, const char *host, const PGresult *notice) {
+    const char *const severity = result_field(notice, PG_DIAG_SEVERITY_NONLOCALIZED);
+    const bool fatal = strcmp(severity, "FATAL") == 0 || strcmp(severity, "PANIC") == 0;
+    log_line(log, TOPIC_SERVER,
+             fatal || strcmp(severity, "WARNING") == 0 ? PQPOOL_LOG_WARNING : PQPOOL_LOG_INFO,
+             "%s says: %s: %s (SQLSTATE %s)", host, severity,
+             result_field(notice, PG_DIAG_MESSAGE_PRIMARY), result_field(notice, PG_DIAG_SQLSTATE));
+    return fatal;
+}
+
 static void see_error(session *self, const PGresult *result) {
     if (field_is(result, PG_DIAG_SQLSTATE, "25006")) {
         self->marks |= MARK_READ_ONLY;

@@ -4,7 +4,8 @@
  *
  * Waiters have no deadline here, so that none can hide a lost wake-up. The gate may be seen open at
  * any time while the oldest waiter's timer is pending, and a releaser's prediction that it will
- * come back is arbitrary. Spin assumes sequential consistency, which suffices: the lock-free steps
+ * come back is arbitrary, which covers handover_at too.
+ * Spin assumes sequential consistency, which suffices: the lock-free steps
  * all act on one word.
  *
  * Each BUG_* removes one safeguard, to show that the model notices.

@@ -1,6 +1,6 @@
 /* Whatever reads or makes text without a server: options, conninfos, SQL's first words, messages.
  */
-#include "base/list.h"
+#include "base/macros.h"
 #include "base/text.h"
 #include "config/config.h"
 #include "harness.h"
@@ -67,6 +67,11 @@ static const struct {
     {"postgres://u:1/s3cret@h/db", "", "%2F"},
     {"user= password=s3cret", "", "user=''"},
     {"dbname=postgres://u:s3cret@h/db", "", "seems to hold a password"},
+    {"host=a pasword=s3cret", "", "did you mean password?"},
+    {"postgres://h/db?max_size=5", "", "max_size is a pool option"},
+    {"password=a s3cret=b", "", "unknown keyword"},
+    {"", "username=app", "did you mean user?"},
+    {"", "statement_timeout=3s", "a server setting goes in"},
     {"port=s3cret", "", "port is not a number"},
 };
 
