@@ -178,6 +178,27 @@ static bool is_worn_and_rested(void *context, const pqpool_connection_info *info
     return info->uses == 3 && info->idle_ms >= 100 && info->age_ms >= info->idle_ms;
 }
 
+static bool keep_idle_time(void *idle_ms, PGconn *conn, const pqpool_connection_info *info) {
+    (void)conn;
+    *(int64_t *)idle_ms = info->idle_ms;
+    return true;
+}
+
+START_TEST(idle_time_counts_from_the_last_release) {
+    int64_t idle_ms = -1;
+    pqpool *pool = create_pool(test_conninfo(), "max_size=1",
+                               &(pqpool_hooks){.context = &idle_ms, .on_borrow = keep_idle_time});
+    pqpool_lease lease = borrow(pool);
+    pause_ms(100);
+    const double released_ms = now_ms();
+    pqpool_release(&lease);
+    lease = borrow(pool);
+    ck_assert(idle_ms >= 0 && (double)idle_ms <= now_ms() - released_ms);
+    pqpool_release(&lease);
+    close_pool(pool);
+}
+END_TEST
+
 START_TEST(evict_decides_from_uses_and_idle_time) {
     pqpool *pool = create_pool(test_conninfo(), "max_size=1 validation_interval=10ms",
                                &(pqpool_hooks){.evict = is_worn_and_rested});
@@ -306,6 +327,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, on_return_sees_the_borrowers_session_and_is_reset_too);
     tcase_add_test(tests, validate_replaces_validation_sql_and_leaves_nothing_behind);
     tcase_add_test(tests, validate_is_held_to_validation_timeout);
+    tcase_add_test(tests, idle_time_counts_from_the_last_release);
     tcase_add_test(tests, evict_decides_from_uses_and_idle_time);
     tcase_add_test(tests, on_close_is_called_once_except_for_a_detached_connection);
     tcase_add_test(tests, the_observer_sees_a_connections_whole_life);

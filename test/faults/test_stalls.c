@@ -84,6 +84,21 @@ START_TEST(a_stalled_handshake_stops_no_other_connect) {
 }
 END_TEST
 
+START_TEST(a_login_that_is_slow_at_every_step_gets_through) {
+    cluster_sql(server, "CREATE ROLE unhurried LOGIN PASSWORD 'x'");
+    proxy *link = proxy_create(cluster_conninfo(server));
+    proxy_delay_replies(link, 2100 * 1000);
+    pqpool *pool =
+        start_pool(format("%s user=unhurried password=x dbname=postgres", proxy_conninfo(link)),
+                   PATIENT "max_size=1", NULL);
+    ck_assert_int_eq(pqpool_wait_ready(pool, 30000, NULL), PQPOOL_OK);
+    ck_assert_int_eq(proxy_count(link).accepted, 2);
+    proxy_delay_replies(link, 0);
+    close_pool(pool);
+    proxy_destroy(link);
+}
+END_TEST
+
 START_TEST(a_stalled_lookup_stops_no_other_connect) {
     lookups_to_stall = STALLS[_i].stalls;
     pqpool *pool = start_pool(named("db.test"), STALLS[_i].options, NULL);
@@ -197,6 +212,7 @@ Suite *test_suite(void) {
     TCase *tests = test_case(suite, "connects");
     tcase_add_loop_test(tests, a_stalled_handshake_stops_no_other_connect, 0, COUNT_OF(STALLS));
     tcase_add_loop_test(tests, a_stalled_lookup_stops_no_other_connect, 0, COUNT_OF(STALLS));
+    tcase_add_test(tests, a_login_that_is_slow_at_every_step_gets_through);
     tcase_add_test(tests, a_stalled_lookup_does_not_hold_up_the_next_host);
     tcase_add_test(tests, a_silent_address_does_not_hide_the_names_next_one);
     tcase_add_test(tests, a_dead_resolver_bounds_acquire_and_close_and_gathers_few_threads);

@@ -156,6 +156,19 @@ START_TEST(a_bad_declared_statement_harms_only_itself_and_heals) {
 }
 END_TEST
 
+START_TEST(a_repeated_declaration_takes_no_connection_away) {
+    pqpool *pool = open_pool(test_conninfo(), "max_size=1");
+    for (int round = 0; round < 20; round++) {
+        ck_assert_int_eq(pqpool_declare(pool, "one", "SELECT 1", 0, NULL, NULL), PQPOOL_OK);
+        pqpool_lease lease;
+        ck_assert_int_eq(pqpool_acquire_timed(pool, round == 0 ? 10000 : 0, &lease, NULL),
+                         PQPOOL_OK);
+        pqpool_release(&lease);
+    }
+    close_pool(pool);
+}
+END_TEST
+
 START_TEST(declarations_are_checked) {
     pqpool *pool = open_pool(test_conninfo(), "max_size=1");
     ASSERT_OK(pqpool_declare(pool, "taken", "SELECT 1", 0, NULL, NULL));
@@ -246,6 +259,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_declared_statement_is_prepared_once_and_after_session_sql);
     tcase_add_test(tests, a_declaration_replaces_a_borrowers_statement_of_the_same_name);
     tcase_add_test(tests, a_bad_declared_statement_harms_only_itself_and_heals);
+    tcase_add_test(tests, a_repeated_declaration_takes_no_connection_away);
     tcase_add_test(tests, declarations_are_checked);
     tcase_add_test(tests, the_largest_set_of_declarations_works);
     tcase_add_loop_test(tests, a_declaration_under_load_holds_for_the_very_next_lease, 0, 2);

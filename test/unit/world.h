@@ -5,10 +5,9 @@
 
 #include "base/random.h"
 #include "core/growth.h"
+#include "core/lending.h"
 
 enum { SLOTS = 48, CALLERS = 16, DIALS = 24, LARGEST_POOL = 8 };
-
-#define OVERTAKE_WINDOW (4 * MILLISECOND)
 
 typedef enum { SERVER_UP, SERVER_DOWN, SERVER_SILENT, SERVER_REFUSING, SERVER_STATES } server_state;
 
