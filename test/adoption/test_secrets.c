@@ -1,6 +1,5 @@
 /* No error, log line, event, dump or metric holds a password, or a piece of one. */
 #include "fixtures.h"
-#include "program.h"
 #include "proxy.h"
 #include "reports.h"
 

@@ -1,8 +1,11 @@
 /* A hook that hangs or always refuses breaks none of the pool's promises. */
-#include "actors.h"
+#include "backends.h"
 #include "footprint.h"
 #include "idle_hooks.h"
+#include "pools.h"
 #include "proxy.h"
+
+#include <stdatomic.h>
 
 #define HOOK_PARAMETERS void *context, PGconn *conn, const pqpool_connection_info *info
 

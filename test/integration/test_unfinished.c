@@ -1,5 +1,6 @@
 /* Leases that end with work in progress, or after the borrower misused libpq. */
-#include "actors.h"
+#include "backends.h"
+#include "pools.h"
 #include "proxy.h"
 
 #include <fcntl.h>

@@ -1,7 +1,8 @@
 #include "tour.h"
 
+#include "count_of.h"
+#include "harness.h"
 #include "idle_hooks.h"
-#include "pools.h"
 
 #include <poll.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* One libuv thread serves a long queue. */
-#include "fixtures.h"
+#include "pools.h"
 
 #include <stdlib.h>
 #include <uv.h>

@@ -35,12 +35,8 @@ bool backend_exists(int pid) {
     return backend_matches(pid, "true");
 }
 
-bool backend_waits_for(int pid, const char *event) {
-    return backend_matches(pid, format("wait_event_type = '%s'", event));
-}
-
 bool backend_sleeps(int pid) {
-    return backend_waits_for(pid, "Timeout");
+    return backend_matches(pid, "wait_event_type = 'Timeout'");
 }
 
 void kill_backend(int pid) {

@@ -18,8 +18,6 @@ const char *sqlstate_of(PGresult *result);
 void drain_results(PGconn *conn);
 
 bool backend_exists(int pid);
-/* `event` is a wait_event_type of pg_stat_activity, such as "Lock". */
-bool backend_waits_for(int pid, const char *event);
 bool backend_sleeps(int pid);
 /* Returns once the backend has gone. */
 void kill_backend(int pid);

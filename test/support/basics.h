@@ -22,7 +22,7 @@ static inline void support_require(bool succeeded, const char *what) {
 /* Zeroed memory, and printf into memory, that stay reachable until exit: never free them. */
 void *support_lasting(size_t size);
 const char *format(const char *pattern, ...) __attribute__((format(printf, 1, 2), nonnull(1)));
-/* The path of a private file with these bytes, which lasts as long. */
+/* The path of a private file with these bytes, which lasts until exit. */
 const char *file_holding(const char *bytes, size_t size);
 
 /* NULL for a variable that is unset or empty. */

@@ -9,7 +9,7 @@
 #include <check.h>
 #include <inttypes.h>
 
-#define REQUIRE(w, condition, why)                                                                 \
+#define REQUIRE_IN(w, condition, why)                                                              \
     if (!(condition)) {                                                                            \
         ck_abort_msg("%s; replay with PQPOOL_TEST_SEED=%" PRIu64, why, (w)->seed);                 \
     }
@@ -43,9 +43,9 @@ void world_settle(world *w) {
     }
     w->size_bound = max_of(w->options.max_size, min_of(w->size_bound, sockets_in_use(&w->core)));
     const char *const broken = broken_invariant(&w->core, w->size_bound, OVERTAKE_WINDOW);
-    REQUIRE(w, !broken, broken)
+    REQUIRE_IN(w, !broken, broken)
     for (int i = 0; i < SLOTS; i++) {
-        REQUIRE(w, w->connections[i].borrowers <= 1, "a connection has two borrowers")
+        REQUIRE_IN(w, w->connections[i].borrowers <= 1, "a connection has two borrowers")
     }
 }
 
@@ -105,7 +105,7 @@ void step_dial(world *w, fake_dial *dial) {
         }
     } else {
         dial->adopted = slot_of(w->core.vacant.first);
-        REQUIRE(w, dial->adopted, "the slots ran out")
+        REQUIRE_IN(w, dial->adopted, "the slots ran out")
         growth_adopt(&w->core, connect, dial->adopted, w->now + w->options.connect_timeout);
         fake_of(dial->adopted)->dead = false;
     }
@@ -124,8 +124,7 @@ static void sweep_slots(world *w) {
     }
 }
 
-/* Runs only when the alarm says so, which is how a forgotten alarm shows as a failure to recover.
- */
+/* Runs only when the alarm says so: a forgotten alarm then shows as a failure to recover. */
 void step_maintenance(world *w) {
     if (w->now < core_alarm(&w->core)) {
         return;
@@ -141,7 +140,7 @@ void step_maintenance(world *w) {
         while (dial < w->dials + DIALS - 1 && dial->active) {
             dial++;
         }
-        REQUIRE(w, !dial->active, "attempts pile up")
+        REQUIRE_IN(w, !dial->active, "attempts pile up")
         *dial = (fake_dial){.active = true};
         growth_begin(&w->core, &dial->attempt, w->now);
         w->attempts++;

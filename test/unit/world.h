@@ -1,5 +1,4 @@
-/* A pool with a fake clock, server and threads: it stands in for all of src/pool and src/session.
- */
+/* A pool with a fake clock, server and threads: it stands in for src/pool and src/session. */
 #ifndef UNIT_WORLD_H
 #define UNIT_WORLD_H
 
