@@ -158,7 +158,8 @@ START_TEST(a_silent_server_delays_no_report) {
     proxy_stall(link, true);
     pqpool_release(&lease);
     ASSERT_OK(pqpool_set(pool, "min_idle", "3", NULL));
-    WAIT_UNTIL(proxy_count(link).accepted > 2); const char *dump = dump_of(pool);
+    WAIT_UNTIL(proxy_count(link).accepted > 2);
+    const char *dump = dump_of(pool);
     ASSERT_CONTAINS(row_of(dump, pid), "resetting");
     ASSERT_CONTAINS(line_with(dump, "connecting:"), format(":%d", proxy_port(link)));
     ASSERT_CONTAINS(metrics_of(&pool, 1), "state=\"connecting\"} 1");
