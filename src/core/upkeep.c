@@ -99,7 +99,7 @@ static duty look_at_idle(core *state, slot *record, const sweep *round) {
             slot_move(state, record, SLOT_WORKING);
             return DUTY_RUN_HOOKS;
         }
-        upkeep_validated(state, record, now);
+        upkeep_validated(state, record, false, now);
     } else if (now >= record->prepare_again_at) {
         record->prepare_again_at = NEVER;
         record->errands |= ERRAND_PREPARE;
@@ -171,8 +171,8 @@ void upkeep_tended(core *state, slot *record, nanos now) {
     lending_dispatch(state, now);
 }
 
-void upkeep_validated(core *state, slot *record, nanos now) {
-    record->errands |= ERRAND_VALIDATE | ERRAND_CHECK_ROLE | ERRAND_PREPARE;
+void upkeep_validated(core *state, slot *record, bool by_hook, nanos now) {
+    record->errands |= (by_hook ? 0U : ERRAND_VALIDATE) | ERRAND_CHECK_ROLE | ERRAND_PREPARE;
     slot_shelve(state, record, now);
 }
 

@@ -1,5 +1,6 @@
 #include "pool/maintenance.h"
 
+#include "core/control.h"
 #include "core/lending.h"
 #include "core/upkeep.h"
 #include "pool/connector.h"
@@ -36,6 +37,8 @@ static void probe_network(connection *conn) {
     pool_lock(pool);
     if (dead && conn->slot.word == pinned) {
         lending_revoke(&pool->core, &conn->slot, PQPOOL_EUNAVAILABLE, clock_now());
+        /* The others probably share its path, and look just as healthy. */
+        control_assign(&pool->core, ERRAND_VALIDATE, conn->slot.host, clock_now());
         interrupt_revoked(conn, "the server has stopped acknowledging packets");
     }
 }

@@ -48,7 +48,7 @@ void validator_tend(connection *conn, bool last_chance) {
     /* Errands that come late wait for a round, and a deadline, of their own. */
     const unsigned errands = conn->session.current ? 0 : atomic_exchange(&conn->slot.errands, 0);
     pool_unlock(pool);
-    const bool bloated = errands & ERRAND_VALIDATE && carried_bulk(conn);
+    const bool bloated = errands && carried_bulk(conn);
     const chores_state state = bloated ? CHORES_DONE : advance(conn, errands, last_chance);
     pool_lock(pool);
     if (!chores_are_waiting(state)) {
@@ -82,7 +82,7 @@ static void run_hooks(job *task) {
     if (evicted || !reusable) {
         slot_retire_at(&conn->slot, 0, evicted ? PQPOOL_CLOSE_HOOK : PQPOOL_CLOSE_VALIDATION);
     }
-    upkeep_validated(&pool->core, &conn->slot, clock_now());
+    upkeep_validated(&pool->core, &conn->slot, hooks->validate != NULL, clock_now());
     pool_unlock(pool);
 }
 
@@ -92,6 +92,6 @@ void validator_start_hooks(connection *conn) {
     const bool started = worker_start(pool, &conn->job, run_hooks);
     pool_lock(pool);
     if (!started) {
-        upkeep_validated(&pool->core, &conn->slot, clock_now());
+        upkeep_validated(&pool->core, &conn->slot, false, clock_now());
     }
 }

@@ -111,9 +111,7 @@ static send_outcome send_chore(session *self) {
     case CHORE_PREPARE:
         return prepare_send(self);
     case CHORE_VALIDATE:
-        return self->context->config->hooks.validate
-                   ? SEND_NOTHING
-                   : send_query(self, options_of(self)->validation_sql);
+        return send_query(self, options_of(self)->validation_sql);
     default:
         return self->role == ROLE_ANY ? SEND_NOTHING : send_query(self, ROLE_SQL);
     }

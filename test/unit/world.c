@@ -70,7 +70,7 @@ void step_connection(world *w, fake_connection *conn) {
         tend(w, conn, false);
     } else if (conn->in_hooks && (w->server != SERVER_SILENT || conn->dead)) {
         conn->in_hooks = false;
-        upkeep_validated(&w->core, &conn->slot, w->now);
+        upkeep_validated(&w->core, &conn->slot, false, w->now);
     } else {
         return;
     }
