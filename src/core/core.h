@@ -40,6 +40,7 @@ typedef struct {
     list to_tend;  /* slots for the maintenance thread to take up */
     nanos sweep_at;
     nanos grow_at;
+    nanos tick; /* between sweeps, while any slot is lent or parked */
 
     int64_t counted;
     int64_t live;

@@ -58,6 +58,7 @@ static bool try_grant(core *state, waiter *caller, nanos now) {
     answer(state, caller, PQPOOL_OK);
     caller->last_resort = state->idle.count == 1 || !slot_is_ripe(record, now);
     slot_move(state, record, SLOT_LENT);
+    core_sweep_by(state, now + state->tick);
     caller->granted = record;
     caller->ticket = ticket_of(record);
     if (state->live - state->admission.taken < state->options->min_idle &&

@@ -6,14 +6,18 @@
 #include "core/parking.h"
 
 #define SHORTEST_TICK (5 * MILLISECOND)
+#define RESTING_TICK (4 * SECOND)
 #define RECYCLE_SPACING (20 * MILLISECOND)
 
 /* Soft limits are looked at once a tick, so that an idle pool wakes rarely whatever its size. */
-static nanos tick_length(const option_set *values) {
+static void plan_next_sweep(core *state, nanos now) {
+    const option_set *const values = state->options;
     const nanos shortest = min_of(min_of(values->validation_interval, values->idle_timeout),
                                   min_of(values->max_lifetime, values->leak_warning));
-    /* A lease begins unseen, so the sweep must come round before the earliest it could expire. */
-    return min_of(max_of(min_of(shortest / 8, LONGEST_TICK), SHORTEST_TICK), values->lease_timeout);
+    const nanos resting_tick = max_of(min_of(shortest / 8, RESTING_TICK), SHORTEST_TICK);
+    /* A lease on a parked slot begins unseen, so a sweep must come before it could expire. */
+    state->tick = min_of(min_of(resting_tick, LONGEST_TICK), values->lease_timeout);
+    state->sweep_at = now + (state->admission.taken > 0 ? state->tick : resting_tick);
 }
 
 /* Only long-unused ones count as spares here, or a trickle's own spare would close and reopen. */
@@ -56,7 +60,7 @@ static void recycle_next(core *state, nanos now) {
 
 sweep upkeep_begin(core *state, bool with_hooks, nanos now) {
     const sweep round = {now, now >= state->recheck_at, with_hooks};
-    state->sweep_at = now + tick_length(state->options);
+    plan_next_sweep(state, now);
     state->grow_at = now;
     if (round.recheck) {
         state->recheck_at = NEVER;

@@ -4,7 +4,7 @@
 
 #include "core/core.h"
 
-/* A sweep comes at least this often, unasked. */
+/* While any slot is lent or parked, a sweep comes at least this often. */
 #define LONGEST_TICK SECOND
 
 /* What the caller must do for a slot, outside the lock. */

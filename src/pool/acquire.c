@@ -116,8 +116,9 @@ acquire(pqpool *pool, nanos timeout, pqpool_lease *lease, pqpool_error *err, con
     nanos coarse_now = 0;
     const uint64_t ticket =
         LIKELY(pool) && LIKELY(lease) ? take_parked(pool, &conn, &coarse_now) : 0;
+    /* Its status was read when it was parked, and only a stray PQfinish can have changed that. */
     if (LIKELY(ticket) && LIKELY(coarse_now < conn->trusted_until) &&
-        LIKELY(!this_thread.released_at) && LIKELY(PQstatus(conn->session.conn) == CONNECTION_OK)) {
+        LIKELY(!this_thread.released_at) && LIKELY(conn->session.conn)) {
         tally(&conn->waits.buckets[0], 1);
         lease_begin(conn, ticket, coarse_now, site, lease);
         return PQPOOL_OK;

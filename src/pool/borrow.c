@@ -24,6 +24,13 @@ pqpool_status borrow_request(pqpool *pool, waiter *caller, pqpool_error *err) {
     return status;
 }
 
+/* Longer where the queue is that slow anyway: a timer beyond the next tick is much cheaper to set.
+ */
+static nanos patience_of(const waiter *caller, nanos now) {
+    return caller->overtook || now - caller->arrived_at >= HANDOVER_AFTER ? HANDOVER_AFTER
+                                                                          : REPLY_PATIENCE;
+}
+
 static chores_state check(connection *conn, const waiter *caller, bool always_poll) {
     session *const self = &conn->session;
     /* Read before the poll, so that the window cannot start after the socket was seen. */
@@ -32,11 +39,9 @@ static chores_state check(connection *conn, const waiter *caller, bool always_po
         return chores_begin(self); /* has none, so this is PQstatus */
     }
     const bool may_wait = self->current && caller->last_resort && !caller->from_loop;
-    /* One that overtook would wait this long in the queue, and a timer beyond the next scheduler
-     * tick is much cheaper to set. */
-    const nanos patience = caller->overtook ? HANDOVER_AFTER : REPLY_PATIENCE;
-    const chores_state state =
-        chores_advance(self, may_wait ? min_of(clock_now() + patience, caller->deadline) : 0);
+    const nanos now = clock_now();
+    const chores_state state = chores_advance(
+        self, may_wait ? min_of(now + patience_of(caller, now), caller->deadline) : 0);
     conn->checked_until = state == CHORES_DONE ? coarse_now + conn->pool->check_span : 0;
     return state;
 }

@@ -78,6 +78,7 @@ void connection_report(connection *conn, nanos now) {
     if (self->lock_blocked) {
         self->lock_blocked = false;
         conn->slot.prepare_again_at = now + LONGEST_TICK / 2;
+        core_sweep_by(&conn->pool->core, now + LONGEST_TICK);
     }
     if (!self->failed) {
         return;

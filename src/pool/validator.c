@@ -26,7 +26,11 @@ static chores_state advance(connection *conn, unsigned errands, bool last_chance
     self->todo |= (errands & ERRAND_PREPARE ? CHORE_PREPARE : 0U) |
                   (errands & ERRAND_VALIDATE ? CHORE_VALIDATE : 0U) |
                   (errands & ERRAND_CHECK_ROLE ? CHORE_CHECK_ROLE : 0U);
-    const chores_state state = chores_advance(self, 0);
+    /* What is only now sent has no reply to look for. */
+    chores_state state = errands ? chores_begin(self) : CHORES_DONE;
+    if (state == CHORES_DONE) {
+        state = chores_advance(self, 0);
+    }
     if (state == CHORES_FAILED) {
         return state;
     }
