@@ -24,8 +24,7 @@ pqpool_status borrow_request(pqpool *pool, waiter *caller, pqpool_error *err) {
     return status;
 }
 
-/* Longer where the queue is that slow anyway: a timer beyond the next tick is much cheaper to set.
- */
+/* Longer where the queue is that slow anyway: a timer past the next tick is cheaper to set. */
 static nanos patience_of(const waiter *caller, nanos now) {
     return caller->overtook || now - caller->arrived_at >= HANDOVER_AFTER ? HANDOVER_AFTER
                                                                           : REPLY_PATIENCE;

@@ -187,10 +187,11 @@ __attribute__((noinline)) static pqpool_status end_lease(connection *conn, uint6
     if (result.close && result.reason == PQPOOL_CLOSE_DETACHED) {
         connection_watch(conn, EPOLL_CTL_DEL, 0);
         result.detached = session_disown(self);
-    } else if (result.close || state == SLOT_REVOKED) {
-        session_restore_hooks(self); /* the borrower's hooks and trace file may soon be gone */
-    } else {
+    } else if (!result.close && state != SLOT_REVOKED) {
         tidy(conn, &result);
+    }
+    if (result.close || state == SLOT_REVOKED) {
+        session_restore_hooks(self); /* the borrower's hooks and trace file may soon be gone */
     }
     result.marks = self->marks;
     self->marks = 0;

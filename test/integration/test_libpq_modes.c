@@ -174,6 +174,19 @@ static bool be_terse(void *context, PGconn *conn, const pqpool_connection_info *
     return true;
 }
 
+START_TEST(a_connection_that_closes_at_release_writes_no_more_trace) {
+    trace = tmpfile();
+    pqpool *pool = open_pool(test_conninfo(), "max_size=1 max_uses=1");
+    pqpool_lease lease = borrow(pool);
+    set_trace(lease.conn);
+    pqpool_release(&lease);
+    WAIT_UNTIL(closed_by(pool, PQPOOL_CLOSE_USES) == 1);
+    ck_assert_int_eq(ftell(trace), 0);
+    close_pool(pool);
+    fclose(trace);
+}
+END_TEST
+
 START_TEST(modes_return_to_what_the_hooks_set) {
     int notices = 0;
     int decoy = 0;
@@ -198,6 +211,7 @@ Suite *test_suite(void) {
     TCase *tests = test_case(suite, "libpq modes");
     tcase_add_loop_test(tests, the_next_borrower_gets_libpqs_defaults, 0, 2);
     tcase_add_test(tests, a_trace_file_may_be_closed_right_after_release);
+    tcase_add_test(tests, a_connection_that_closes_at_release_writes_no_more_trace);
     tcase_add_test(tests, modes_return_to_what_the_hooks_set);
     return suite;
 }
