@@ -25,9 +25,10 @@ pqpool_status borrow_request(pqpool *pool, waiter *caller, pqpool_error *err) {
 }
 
 /* Longer where the queue is that slow anyway: a timer past the next tick is cheaper to set. */
-static nanos patience_of(const waiter *caller, nanos now) {
-    return caller->overtook || now - caller->arrived_at >= HANDOVER_AFTER ? HANDOVER_AFTER
-                                                                          : REPLY_PATIENCE;
+static nanos reply_deadline(const waiter *caller) {
+    const nanos now = clock_now();
+    const bool slow_queue = caller->overtook || now - caller->arrived_at >= HANDOVER_AFTER;
+    return min_of(now + (slow_queue ? HANDOVER_AFTER : REPLY_PATIENCE), caller->deadline);
 }
 
 static chores_state check(connection *conn, const waiter *caller, bool always_poll) {
@@ -38,9 +39,7 @@ static chores_state check(connection *conn, const waiter *caller, bool always_po
         return chores_begin(self); /* has none, so this is PQstatus */
     }
     const bool may_wait = self->current && caller->last_resort && !caller->from_loop;
-    const nanos now = clock_now();
-    const chores_state state = chores_advance(
-        self, may_wait ? min_of(now + patience_of(caller, now), caller->deadline) : 0);
+    const chores_state state = chores_advance(self, may_wait ? reply_deadline(caller) : 0);
     conn->checked_until = state == CHORES_DONE ? coarse_now + conn->pool->check_span : 0;
     return state;
 }

@@ -34,12 +34,17 @@ static bool fail(dialer *self, pqpool_status status, const char *why) {
     return false;
 }
 
+static bool fail_for_memory(dialer *self) {
+    error_no_memory(&self->cause);
+    return false;
+}
+
 static bool plan_route(dialer *self) {
     pqpool *const pool = self->job.pool;
     const pqpool_hooks *const hooks = pool_hooks(pool);
     self->route.conninfo = strdup(pool->config.conninfo);
     if (!self->route.conninfo) {
-        return fail(self, PQPOOL_ENOMEM, "out of memory");
+        return fail_for_memory(self);
     }
     pqpool_login login = {.conninfo = &self->route.conninfo};
     const bool supplied = !hooks->credentials ||
@@ -79,7 +84,7 @@ static connection *adopt(dialer *self, PGconn *pg) {
     pool_unlock(pool);
     if (!conn) {
         PQfinish(pg);
-        fail(self, PQPOOL_ENOMEM, "out of memory");
+        error_no_memory(&self->cause);
     }
     return conn;
 }
@@ -160,13 +165,13 @@ static bool set_up(dialer *self, connection *conn, PGconn *pg) {
     session *const fresh = &conn->session;
     if (!session_open(fresh, &conn->pool->context, pg, conn->slot.host, self->route.role) ||
         !connection_note_identity(conn) || !connection_watch(conn, EPOLL_CTL_ADD, 0)) {
-        return fail(self, PQPOOL_ENOMEM, "out of memory");
+        return fail_for_memory(self);
     }
     if (!run_chores(self, fresh, CHORE_IDENTIFY) || !meet_pooler(self, conn)) {
         return false;
     }
     if (!reset_remember_login(fresh)) {
-        return fail(self, PQPOOL_ENOMEM, "out of memory");
+        return fail_for_memory(self);
     }
     if (!run_on_connect(self, conn)) {
         return false;

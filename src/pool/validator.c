@@ -75,11 +75,12 @@ static void run_hooks(job *task) {
     const bool valid = evicted || !pool_hooks(pool)->validate ||
                        hooks->validate(hooks->context, self->conn, &info);
     const bool reusable = valid && session_is_reusable(self);
-    session_restore_hooks(self);
     self->needs_cancel = !reusable && session_inspect(self) != LEFT_QUIET;
     if (reusable) {
         session_restore_modes(self);
         self->todo |= reset_is_needed(self) ? CHORE_RESET : 0U;
+    } else {
+        session_restore_hooks(self);
     }
     self->marks = 0;
     pool_lock(pool);
