@@ -5,7 +5,6 @@
 #include "pool/interrupt.h"
 
 #include <stdlib.h>
-#include <sys/epoll.h>
 
 connection *connection_vacancy(pqpool *pool) {
     if (!pool->core.vacant.first) {
@@ -42,9 +41,17 @@ void connection_reconnected(session *self) {
     connection_note_identity(CONTAINER_OF(self, connection, session));
 }
 
+/* An event can outlive its connection, so the record's spare address bits say whose it is. */
 bool connection_watch(connection *conn, int operation, uint32_t events) {
-    struct epoll_event wanted = {.events = events | EPOLLRDHUP | EPOLLONESHOT, .data.ptr = conn};
+    struct epoll_event wanted = {.events = events | EPOLLRDHUP | EPOLLONESHOT,
+                                 .data.ptr = (char *)conn + conn->id % CACHE_LINE};
     return epoll_ctl(conn->pool->epoll_fd, operation, PQsocket(conn->session.conn), &wanted) == 0;
+}
+
+connection *connection_of_event(const struct epoll_event *event) {
+    const size_t tag = (uintptr_t)event->data.ptr % CACHE_LINE;
+    connection *const conn = event->data.ptr ? (connection *)((char *)event->data.ptr - tag) : NULL;
+    return conn && conn->id % CACHE_LINE == tag ? conn : NULL;
 }
 
 pqpool_connection_info connection_info(const connection *conn) {

@@ -4,6 +4,8 @@
 
 #include "pool/pool.h"
 
+#include <sys/epoll.h>
+
 /* With the lock held: a vacant record, made if need be. NULL when out of memory. */
 connection *connection_vacancy(pqpool *pool);
 
@@ -13,6 +15,9 @@ void connection_reconnected(session *self);
 
 /* Asks the maintenance thread to look when `events` occur or the peer hangs up; once. */
 bool connection_watch(connection *conn, int operation, uint32_t events);
+
+/* With the lock held. NULL for an event of the timer, or of a connection since replaced. */
+connection *connection_of_event(const struct epoll_event *event);
 
 /* For the thread that has the slot. */
 pqpool_connection_info connection_info(const connection *conn);

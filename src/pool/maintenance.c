@@ -3,6 +3,7 @@
 #include "core/control.h"
 #include "core/lending.h"
 #include "core/upkeep.h"
+#include "pool/connection.h"
 #include "pool/connector.h"
 #include "pool/explain.h"
 #include "pool/interrupt.h"
@@ -81,9 +82,9 @@ static void sweep_slots(pqpool *pool) {
 }
 
 static void see_event(const struct epoll_event *event) {
-    connection *const conn = event->data.ptr;
+    connection *const conn = connection_of_event(event);
     if (!conn) {
-        return; /* the timer, which setting it again clears */
+        return; /* the timer is cleared by setting it again */
     }
     if (state_of(&conn->slot) == SLOT_TENDED) {
         if (!conn->slot.owner) {

@@ -114,8 +114,10 @@ static pqpool_status return_under_lock(connection *conn, verdict *result) {
         *result = (verdict){.status = record->revoked_as};
     } else {
         if (result->close) {
-            /* -1 outranks an earlier reason, for which on_close would run. */
-            slot_retire_at(record, result->detached ? -1 : 0, result->reason);
+            /* A borrower who took the socket away outranks any earlier reason, such as the hang-up
+             * that this caused. */
+            const bool taken = !conn->session.conn || result->marks & MARK_REPLACED;
+            slot_retire_at(record, taken ? -1 : 0, result->reason);
         }
         if (result->detached) {
             conn->socket = (socket_id){0}; /* so that a forked child keeps it */

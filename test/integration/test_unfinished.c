@@ -247,6 +247,55 @@ START_TEST(a_wrong_pqfinish_is_reported_and_replaced) {
 }
 END_TEST
 
+static void close_by_hand(PGconn *conn, bool reconnect) {
+    if (reconnect) {
+        PQreset(conn);
+    } else {
+        PQfinish(conn);
+    }
+}
+
+/* The duplicate makes sure that the pool sees the server's hang-up before the release. */
+START_TEST(a_hang_up_that_the_borrower_caused_is_no_broken_connection) {
+    pqpool *pool = open_logged_pool(test_conninfo(), "max_size=1");
+    pqpool_lease lease = borrow(pool);
+    const int duplicate = dup(PQsocket(lease.conn));
+    close_by_hand(lease.conn, _i);
+    WAIT_UNTIL(pqpool_wait_ready(pool, 0, NULL) != PQPOOL_OK);
+    pqpool_release(&lease);
+    WAIT_UNTIL(stats_of(pool).closed == 1);
+    ck_assert_uint_eq(closed_by(pool, PQPOOL_CLOSE_DISCARDED), 1);
+    close(duplicate);
+    close_pool(pool);
+}
+END_TEST
+
+START_TEST(a_late_hang_up_does_not_end_the_next_connection) {
+    proxy *link = proxy_create(test_conninfo());
+    pqpool *pool = open_logged_pool(proxy_conninfo(link), PATIENT "max_size=2 min_idle=0");
+    pqpool_lease oldest = borrow(pool);
+    pqpool_lease other = borrow(pool);
+    const int duplicate = dup(PQsocket(oldest.conn));
+    proxy_stall_oldest(link);
+    close_by_hand(oldest.conn, _i);
+    pqpool_release(&oldest);
+    pqpool_lease next = borrow(pool);
+    shutdown(duplicate, SHUT_RDWR);
+
+    /* The pool sees hang-ups in order, so once it has closed this one it has seen that one. */
+    const int pid = PQbackendPID(other.conn);
+    ASSERT_OK(pqpool_release(&other));
+    kill_backend(pid);
+    WAIT_UNTIL(closed_by(pool, PQPOOL_CLOSE_BROKEN) == 1);
+    const int next_pid = PQbackendPID(next.conn);
+    ASSERT_OK(pqpool_release(&next));
+    ck_assert_int_eq(next_backend(pool), next_pid);
+    close(duplicate);
+    close_pool(pool);
+    proxy_destroy(link);
+}
+END_TEST
+
 /* libpq closes the descriptor on PQfinish and on a broken link; the number is then anyone's. */
 START_TEST(a_reused_descriptor_number_is_left_alone) {
     pqpool *pool = open_logged_pool(test_conninfo(), "max_size=1 min_idle=0");
@@ -313,6 +362,8 @@ Suite *test_suite(void) {
     tcase_add_test(tests, unflushed_output_blocks_neither_release_nor_the_slot);
     tcase_add_test(tests, a_borrowers_pqreset_does_not_cost_later_borrowers_their_set_up);
     tcase_add_test(tests, a_wrong_pqfinish_is_reported_and_replaced);
+    tcase_add_loop_test(tests, a_hang_up_that_the_borrower_caused_is_no_broken_connection, 0, 2);
+    tcase_add_loop_test(tests, a_late_hang_up_does_not_end_the_next_connection, 0, 2);
     tcase_add_loop_test(tests, a_reused_descriptor_number_is_left_alone, 0, 2);
     tcase_add_test(tests, output_left_in_blocking_mode_does_not_block_release);
     return suite;
