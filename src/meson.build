@@ -56,6 +56,7 @@ sources = files(
   'session/route.c',
   'session/session.c',
   'session/socket.c',
+  'session/trial.c',
   'session/watch.c',
 )
 

@@ -22,7 +22,7 @@ const workload workloads[WORKLOADS] = {
 
 static const char *stems[SQL_KINDS];
 static const char *statements[SQL_KINDS];
-static const char *spellings[MOST_DISTINCT];
+static const char *spellings[SQL_KINDS][MOST_DISTINCT];
 
 void workloads_use_schema(const char *schema) {
     stems[SQL_NONE] = "";
@@ -35,9 +35,9 @@ void workloads_use_schema(const char *schema) {
     for (sql_kind kind = SQL_NONE; kind < SQL_KINDS; kind++) {
         const bool keyed = workload_takes_key(&(workload){.sql = kind});
         statements[kind] = format("%s%s", stems[kind], keyed ? "$1" : "");
-    }
-    for (int i = 0; i < MOST_DISTINCT; i++) {
-        spellings[i] = format("%s /* %d */", statements[SQL_POINT], i);
+        for (int i = 0; keyed && i < MOST_DISTINCT; i++) {
+            spellings[kind][i] = format("%s /* %d */", statements[kind], i);
+        }
     }
 }
 
@@ -66,7 +66,7 @@ request next_request(const workload *work, uint64_t *random) {
         snprintf(next.key_text, sizeof next.key_text, "%d", next.key);
     }
     if (work->distinct > 0) {
-        next.sql = spellings[draw(random, work->distinct)];
+        next.sql = spellings[work->sql][draw(random, work->distinct)];
     }
     return next;
 }

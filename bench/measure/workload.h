@@ -20,7 +20,7 @@ typedef struct {
     const char *title;
     sql_kind sql;
     call_kind call;
-    int distinct; /* above 0: draw from this many spellings of the point select */
+    int distinct; /* above 0: draw from this many spellings of the statement */
 } workload;
 
 typedef enum {

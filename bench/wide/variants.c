@@ -99,19 +99,23 @@ void wide_transports(const settings *asked) {
 }
 
 void wide_cache(const settings *asked) {
-    static const int distinct[] = {1, 16, 256, MOST_DISTINCT};
+    static const int distinct[] = {1, 16, 64, 256, MOST_DISTINCT};
     static const column columns[COLUMNS] = {
         {"no_cache", &our_driver, CALL_EXEC, NULL},
         {"cache", &our_driver, CALL_EXEC, "statement_cache=256"},
         {"no_cache_without_reset", &our_driver, CALL_EXEC, "reset=off"},
         {"cache_without_reset", &our_driver, CALL_EXEC, "statement_cache=256 reset=off"},
     };
-    for (int i = 0; i < COUNT_OF(distinct); i++) {
-        workload work = workloads[WORK_EXEC];
-        work.distinct = distinct[i];
-        setup plan = usual_setup(asked, WORK_EXEC, CROWD);
-        plan.work = &work;
-        cell_number("distinct", distinct[i]);
-        report_columns(asked, plan, columns);
+    for (sql_kind kind = SQL_POINT; kind <= SQL_JOIN; kind++) {
+        for (int i = 0; i < COUNT_OF(distinct); i++) {
+            workload work = workloads[WORK_EXEC];
+            work.sql = kind;
+            work.distinct = distinct[i];
+            setup plan = usual_setup(asked, WORK_EXEC, CROWD);
+            plan.work = &work;
+            cell_text("statement", kind == SQL_POINT ? "point select" : "join");
+            cell_number("distinct", distinct[i]);
+            report_columns(asked, plan, columns);
+        }
     }
 }

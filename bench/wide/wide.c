@@ -31,7 +31,7 @@ static const struct {
      "One thread, with the borrow and the return. Freed after: how long the pool kept libpq's "
      "grown buffer."},
     {"cache", wide_cache, "The statement cache",
-     "pqpool_exec point selects a second from 32 threads, each drawn at random from that many "
+     "pqpool_exec calls a second from 32 threads, each drawn at random from that many "
      "distinct texts. The cache holds 256."},
     {"burst", wide_burst, "A burst",
      "50 queries of 2 ms at once, on 5 idle connections of at most 50, when a connect takes 150 "

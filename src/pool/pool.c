@@ -19,6 +19,7 @@ void pool_reset_state(pqpool *pool) {
     pool->epoll_fd = -1;
     pool->timer_fd = -1;
     pool->connects = (histogram){0};
+    pool->context.trial = (cache_trial){0};
     pool->usage[0] = pool->usage[1] = (usage_sample){.at = now};
 }
 

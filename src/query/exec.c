@@ -30,7 +30,7 @@ static access_path choose_path(session *self, const request *wanted, bool by_nam
     if (by_name && wanted->declared && session_has_prepared(self, wanted->declared)) {
         return (access_path){.name = wanted->declared->name, .prepared = true};
     }
-    if (!by_name || !wanted->plannable || capacity == 0 || !session_is_stable(self)) {
+    if (!by_name || !wanted->plannable || !session_caches(self)) {
         return (access_path){.name = ""};
     }
     cache_entry *const found = cache_find(&self->cache, &wanted->text);
@@ -84,7 +84,11 @@ static batch run(session *self, const request *wanted, const access_path *path) 
         batch_add(&work, "BEGIN");
         batch_add_commit(&work);
     }
+    const nanos sent_at = clock_now();
     batch_run(&work);
+    if (wanted->plannable && !wanted->declared) {
+        self->cache.took += clock_now() - sent_at;
+    }
     update_cache(self, path, &work);
     batch_finish(&work);
     return work;

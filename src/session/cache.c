@@ -69,5 +69,5 @@ void cache_clear(statement_cache *cache) {
         free(entry);
     }
     free(cache->buckets);
-    *cache = (statement_cache){.names_given = cache->names_given};
+    *cache = (statement_cache){.names_given = cache->names_given, .took = cache->took};
 }

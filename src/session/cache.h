@@ -3,6 +3,7 @@
 #define PQPOOL_SESSION_CACHE_H
 
 #include "base/list.h"
+#include "base/nanos.h"
 #include "session/catalog.h"
 
 typedef struct {
@@ -16,6 +17,8 @@ typedef struct {
     _Atomic(statement *) *buckets; /* atomic only to match statement.next */
     size_t bucket_count;
     uint64_t names_given;
+    size_t age; /* resets since it was empty */
+    nanos took; /* by statements that it could serve, since the last reset */
 } statement_cache;
 
 /* A hit becomes the most recently used. */

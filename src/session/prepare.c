@@ -18,7 +18,7 @@ static const statement *first_missing(const session *self, const statement *from
 static const statement *first_wanted(const session *self) {
     const catalog *const all = &self->context->declared;
     const statement *const declared = catalog_first_declared(all);
-    if (!session_is_stable(self) || (!declared && !options_of(self)->statement_cache)) {
+    if (!session_is_stable(self) || (!declared && !session_caches(self))) {
         return NULL;
     }
     return first_missing(self, session_resets(self) ? all->built_in : declared);

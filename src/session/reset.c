@@ -170,6 +170,16 @@ void reset_see_result(session *self, const PGresult *result) {
     }
 }
 
+static void weigh_cache(session *self) {
+    statement_cache *const cache = &self->cache;
+    cache_trial *const trial = &self->context->trial;
+    const size_t cached = cache->by_use.count;
+    cache->age = cached > 0 ? cache->age + 1 : 0;
+    trial_note(trial, (trial_sample){cache->took, cached, cache->age});
+    cache->took = 0;
+    self->wipe = self->wipe || (cached > 0 && trial_is_resting(trial));
+}
+
 void reset_succeeded(session *self, bool set_up_owed) {
     if (self->discard_sent_at) {
         time_discard(self);
@@ -184,6 +194,9 @@ void reset_succeeded(session *self, bool set_up_owed) {
     } else if (session_resets(self) && self->audited != statements_kept(self)) {
         self->wipe = true;
         self->todo |= CHORE_RESET;
+    }
+    if (session_resets(self) && options_of(self)->statement_cache > 0) {
+        weigh_cache(self);
     }
 }
 

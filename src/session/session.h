@@ -9,6 +9,7 @@
 #include "base/macros.h"
 #include "config/config.h"
 #include "session/cache.h"
+#include "session/trial.h"
 
 typedef struct session session;
 
@@ -17,6 +18,7 @@ typedef struct {
     const pqpool_config *config;
     catalog declared;
     logger log;
+    cache_trial trial;
     void (*on_reconnect)(session *self); /* a borrower's PQreset gave it a new socket and key */
 } session_context;
 
@@ -141,6 +143,11 @@ static inline bool session_resets(const session *self) {
 /* Whether what one transaction leaves in the session is there for the next. */
 static inline bool session_is_stable(const session *self) {
     return self->pooler == POOLER_NONE || self->pooler == POOLER_SESSION;
+}
+
+static inline bool session_caches(const session *self) {
+    return options_of(self)->statement_cache > 0 && session_is_stable(self) &&
+           !trial_is_resting(&self->context->trial);
 }
 
 static inline bool session_has_prepared(const session *self, const statement *declared) {

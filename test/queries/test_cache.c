@@ -267,6 +267,61 @@ START_TEST(a_changed_search_path_replans) {
 }
 END_TEST
 
+enum { MANY = 40 };
+
+static void run_many(pqpool *pool, const char *expression) {
+    for (int i = 0; i < MANY; i++) {
+        char sql[64];
+        snprintf(sql, sizeof sql, "SELECT /* many */ %s + %d", expression, i);
+        ck_assert_str_eq(exec_text(pool, sql), format("%d", i + 1));
+    }
+}
+
+static bool keeps_of_many(pqpool *pool, int count) {
+    return strcmp(text_on_lease(pool, "SELECT count(*) FROM pg_prepared_statements"
+                                      " WHERE statement LIKE 'SELECT /* many%'"),
+                  format("%d", count)) == 0;
+}
+
+static void lease_until_the_cache_rests(pqpool *pool) {
+    for (int leases = 0; !keeps_of_many(pool, 0); leases++) {
+        REQUIRE(leases < 2048, "leases still pay for a cache that nobody uses");
+    }
+}
+
+START_TEST(a_resting_cache_keeps_every_promise) {
+    pqpool *pool = open_pool(test_conninfo(), "max_size=1 statement_cache=256");
+    if (_i == 1) {
+        ASSERT_OK(pqpool_declare(pool, "declared", "SELECT 1", 0, NULL, NULL));
+    }
+    run_many(pool, "1");
+    ck_assert(keeps_of_many(pool, MANY));
+    lease_until_the_cache_rests(pool);
+
+    run_many(pool, "1");
+    ck_assert(keeps_of_many(pool, 0));
+    exec_ok(pool, "DO $$ BEGIN PREPARE mine AS SELECT 1; SET app.tenant = 'left'; END $$");
+    ck_assert_str_eq(exec_text(pool, "SHOW app.tenant"), "");
+    ck_assert_str_eq(exec_text(pool, "SELECT string_agg(name, ' ') FROM pg_prepared_statements"
+                                     " WHERE name NOT LIKE 'pqpool%'"),
+                     _i == 1 ? "declared" : "");
+    ck_assert_uint_eq(stats_of(pool).created, 1);
+    close_pool(pool);
+}
+END_TEST
+
+START_TEST(costly_plans_end_the_rest) {
+    /* The planner calls an immutable function, and a kept plan does not. */
+    run_sql(test_admin(), "CREATE FUNCTION slow() RETURNS int IMMUTABLE LANGUAGE plpgsql"
+                          " AS $$ BEGIN PERFORM pg_sleep(0.001); RETURN 1; END $$");
+    pqpool *pool = open_pool(test_conninfo(), "max_size=1 statement_cache=256");
+    run_many(pool, "1");
+    lease_until_the_cache_rests(pool);
+    WAIT_UNTIL((run_many(pool, "slow()"), keeps_of_many(pool, MANY)));
+    close_pool(pool);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("statement cache");
     TCase *tests = test_case(suite, "cache");
@@ -284,5 +339,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, an_error_from_inside_the_statement_is_not_retried, 0,
                         2 * COUNT_OF(late_failures));
     tcase_add_test(tests, a_changed_search_path_replans);
+    tcase_add_loop_test(tests, a_resting_cache_keeps_every_promise, 0, 2);
+    tcase_add_test(tests, costly_plans_end_the_rest);
     return suite;
 }

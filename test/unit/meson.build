@@ -1,4 +1,5 @@
-foreach name, more : {'simulation': ['callers.c', 'invariants.c', 'world.c'], 'text': []}
+unit_tests = {'simulation': ['callers.c', 'invariants.c', 'world.c'], 'text': [], 'trial': []}
+foreach name, more : unit_tests
   test('unit_' + name,
     executable('test_' + name, 'test_' + name + '.c', more,
       dependencies: [harness_dep, pqpool_internal_dep],
