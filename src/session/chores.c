@@ -29,6 +29,8 @@ static const char *name_of(chore task) {
         return "preparing the declared statements";
     case CHORE_VALIDATE:
         return "validation";
+    case CHORE_EMPTY_CACHE:
+        return "emptying the statement cache";
     default:
         return "the check of the server's role";
     }
@@ -110,6 +112,8 @@ static send_outcome send_chore(session *self) {
         return reset_send_set_up(self);
     case CHORE_PREPARE:
         return prepare_send(self);
+    case CHORE_EMPTY_CACHE:
+        return prepare_send_deallocations(self);
     case CHORE_VALIDATE:
         return send_query(self, options_of(self)->validation_sql);
     default:

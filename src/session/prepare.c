@@ -63,6 +63,25 @@ send_outcome prepare_send(session *self) {
     return sent ? SEND_DONE : SEND_FAILED;
 }
 
+send_outcome prepare_send_deallocations(session *self) {
+    const list *const entries = &self->cache.by_use;
+    if (entries->count == 0) {
+        return SEND_NOTHING;
+    }
+    char *const sql = malloc(entries->count * (sizeof "DEALLOCATE ;" + STATEMENT_NAME_SIZE));
+    if (!sql) {
+        return SEND_FAILED;
+    }
+    char *end = sql;
+    LIST_EACH (node, entries) {
+        end += sprintf(end, "DEALLOCATE %s;", CONTAINER_OF(node, cache_entry, link)->prepared.name);
+    }
+    const bool sent = PQsendQuery(self->conn, sql);
+    free(sql);
+    cache_clear(&self->cache);
+    return sent ? SEND_DONE : SEND_FAILED;
+}
+
 void prepare_see_result(session *self, const PGresult *result) {
     const statement *const current = self->preparing;
     switch (PQresultStatus(result)) {

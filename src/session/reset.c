@@ -177,7 +177,15 @@ static void weigh_cache(session *self) {
     cache->age = cached > 0 ? cache->age + 1 : 0;
     trial_note(trial, (trial_sample){cache->took, cached, cache->age});
     cache->took = 0;
-    self->wipe = self->wipe || (cached > 0 && trial_is_resting(trial));
+    if (cached == 0 || !trial_is_resting(trial)) {
+        return;
+    }
+    /* A table lock could keep declared statements from being prepared again. */
+    if (catalog_first_declared(&self->context->declared)) {
+        self->todo |= CHORE_EMPTY_CACHE;
+    } else {
+        self->wipe = true;
+    }
 }
 
 void reset_succeeded(session *self, bool set_up_owed) {

@@ -47,6 +47,7 @@ typedef enum {
     CHORE_PREPARE = 1 << 3,
     CHORE_VALIDATE = 1 << 4,
     CHORE_CHECK_ROLE = 1 << 5,
+    CHORE_EMPTY_CACHE = 1 << 6,
 } chore;
 
 typedef enum { SEND_NOTHING, SEND_DONE, SEND_FAILED } send_outcome;

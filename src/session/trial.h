@@ -25,6 +25,7 @@ typedef struct {
     _Atomic unsigned resets;
 
     /* A whole period's. They belong to the thread that fills `resets`, until it zeroes that. */
+    nanos last_with;
     nanos cost_with;
     nanos cost_without;
 } cache_trial;

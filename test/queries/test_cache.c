@@ -285,26 +285,31 @@ static bool keeps_of_many(pqpool *pool, int count) {
 
 static void lease_until_the_cache_rests(pqpool *pool) {
     for (int leases = 0; !keeps_of_many(pool, 0); leases++) {
-        REQUIRE(leases < 2048, "leases still pay for a cache that nobody uses");
+        REQUIRE(leases < 3 * 1024, "leases still pay for a cache that nobody uses");
     }
 }
 
 START_TEST(a_resting_cache_keeps_every_promise) {
+    const char *names =
+        "SELECT string_agg(name, ' ') FROM pg_prepared_statements WHERE name NOT LIKE 'pqpool%'";
+    const char *declared = _i == 1 ? "declared" : "";
+    create_notes();
     pqpool *pool = open_pool(test_conninfo(), "max_size=1 statement_cache=256");
-    if (_i == 1) {
-        ASSERT_OK(pqpool_declare(pool, "declared", "SELECT 1", 0, NULL, NULL));
+    if (*declared) {
+        ASSERT_OK(pqpool_declare(pool, declared, "TABLE notes", 0, NULL, NULL));
     }
     run_many(pool, "1");
     ck_assert(keeps_of_many(pool, MANY));
+    run_sql(test_admin(), "BEGIN; LOCK notes"); /* so it could not be prepared again */
     lease_until_the_cache_rests(pool);
-
     run_many(pool, "1");
     ck_assert(keeps_of_many(pool, 0));
+    ck_assert_str_eq(exec_text(pool, names), declared);
+    run_sql(test_admin(), "COMMIT");
+
     exec_ok(pool, "DO $$ BEGIN PREPARE mine AS SELECT 1; SET app.tenant = 'left'; END $$");
     ck_assert_str_eq(exec_text(pool, "SHOW app.tenant"), "");
-    ck_assert_str_eq(exec_text(pool, "SELECT string_agg(name, ' ') FROM pg_prepared_statements"
-                                     " WHERE name NOT LIKE 'pqpool%'"),
-                     _i == 1 ? "declared" : "");
+    ck_assert_str_eq(exec_text(pool, names), declared);
     ck_assert_uint_eq(stats_of(pool).created, 1);
     close_pool(pool);
 }

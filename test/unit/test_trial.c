@@ -9,6 +9,7 @@ typedef struct {
     nanos resting_us;
     nanos warming_us;
     nanos warm_us;
+    int stall_every; /* periods; or 0 */
 } costs;
 
 enum { CONNECTIONS = 8, PERIODS = 2000 };
@@ -20,6 +21,9 @@ static int run_periods(cache_trial *trial, costs call) {
     for (int period = 0; period < PERIODS; period++) {
         const bool resting = trial_is_resting(trial);
         rested += resting;
+        if (call.stall_every > 0 && period % call.stall_every == 0) {
+            trial_note(trial, (trial_sample){.took = SECOND});
+        }
         for (int i = 0; i < PERIOD_RESETS; i++) {
             calls = resting ? 0 : calls + 1;
             const size_t age = calls / CONNECTIONS;
@@ -33,17 +37,18 @@ static int run_periods(cache_trial *trial, costs call) {
     return rested * 100 / PERIODS;
 }
 
-static const costs cheap_plans = {256, 50, 170, 150};
-static const costs costly_plans = {256, 2000, 2120, 150};
+static const costs cheap_plans = {256, 50, 170, 150, 0};
+static const costs costly_plans = {256, 2000, 2120, 150, 0};
 
 static const struct {
     costs call;
     bool pays;
 } workloads[] = {
-    {{SMALL_CACHE, 50, 500, 500}, true}, /* too small to be doubted */
-    {{64, 170, 220, 95}, true},          /* but only once it is warm */
-    {{256, 2000, 2120, 150}, true},      {{64, 50, 80, 75}, false}, {{256, 50, 170, 150}, false},
-    {{SMALL_CACHE + 1, 0, 0, 0}, false}, /* only leases come now */
+    {{SMALL_CACHE, 50, 500, 500, 0}, true}, /* too small to be doubted */
+    {{64, 170, 220, 95, 0}, true},          /* but only once it is warm */
+    {{64, 170, 220, 95, 300}, true},        {{256, 2000, 2120, 150, 0}, true},
+    {{64, 50, 80, 75, 0}, false},           {{256, 50, 170, 150, 0}, false},
+    {{SMALL_CACHE + 1, 0, 0, 0, 0}, false}, /* only leases come now */
 };
 
 START_TEST(the_cache_rests_only_where_it_loses) {
