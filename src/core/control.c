@@ -35,7 +35,6 @@ void control_close(core *state, nanos now) {
 
 void control_recycle(core *state, nanos now) {
     state->recycle_before = now;
-    state->recycle_at = min_of(state->recycle_at, now);
     core_sweep_by(state, now);
 }
 
@@ -47,11 +46,6 @@ static void reshelve(core *state, slot *record, nanos now) {
     }
 }
 
-void control_retire(core *state, slot *record, pqpool_close_reason reason, nanos now) {
-    slot_retire_at(record, 0, reason);
-    reshelve(state, record, now);
-}
-
 static bool is_open_to(const slot *record, const char *host) {
     return (record->live || state_of(record) == SLOT_WORKING) &&
            (!host || strcmp(record->host, host) == 0);
@@ -61,7 +55,8 @@ void control_demote(core *state, const char *host, nanos now) {
     hosts_note(&state->hosts, host, HOST_FAILED, now);
     for (slot *record = state->slots; record; record = record->next_in_pool) {
         if (is_open_to(record, host) && record->retire_at > 0) {
-            control_retire(state, record, PQPOOL_CLOSE_DEMOTED, now);
+            slot_retire_at(record, 0, PQPOOL_CLOSE_DEMOTED);
+            reshelve(state, record, now);
         }
     }
 }

@@ -11,9 +11,6 @@ void control_suspend(core *state, bool suspended, nanos now);
 void control_close(core *state, nanos now);
 void control_recycle(core *state, nanos now);
 
-/* Closes the connection now if it is free, and otherwise when it comes back. */
-void control_retire(core *state, slot *record, pqpool_close_reason reason, nanos now);
-
 /* The server's role has changed. */
 void control_demote(core *state, const char *host, nanos now);
 

@@ -8,6 +8,8 @@
 /* One dead connection suggests others, but a stream of deaths must not become a stream of SQL. */
 #define RECHECK_SPACING (250 * MILLISECOND)
 
+#define RECYCLE_POLL (20 * MILLISECOND)
+
 #define FIRST_BACKOFF (25 * MILLISECOND)
 #define LONGEST_BACKOFF SECOND
 
@@ -19,7 +21,6 @@ void core_init(core *state, const option_set *values, uint64_t seed) {
     state->admission.limit = values->max_size;
     state->loop_deadline = NEVER;
     state->recheck_at = NEVER;
-    state->recycle_at = NEVER;
     state->random = seed;
 }
 
@@ -132,7 +133,16 @@ void slot_retire_at(slot *record, nanos when, pqpool_close_reason reason) {
     }
 }
 
-bool slot_is_spent(const core *state, slot *record, nanos now) {
+/* One at a time, and only while replacements arrive, so that working connections are not lost. */
+static void recycle_or_wait(core *state, slot *record, nanos now) {
+    if (state->owed > 0 || state->outage.ongoing || state->suspended) {
+        core_sweep_by(state, now + RECYCLE_POLL);
+    } else {
+        slot_retire_at(record, now, PQPOOL_CLOSE_RECYCLED);
+    }
+}
+
+bool slot_is_spent(core *state, slot *record, nanos now) {
     const nanos lifetime = state->options->max_lifetime;
     if (state->closed) {
         slot_retire_at(record, now, PQPOOL_CLOSE_SHUTDOWN);
@@ -140,6 +150,8 @@ bool slot_is_spent(const core *state, slot *record, nanos now) {
         slot_retire_at(record, now, PQPOOL_CLOSE_SHRUNK);
     } else if (now - record->born_at >= lifetime / 1000 * record->lifetime_permille) {
         slot_retire_at(record, now, PQPOOL_CLOSE_LIFETIME);
+    } else if (record->born_at <= state->recycle_before) {
+        recycle_or_wait(state, record, now);
     }
     return record->retire_at <= now;
 }

@@ -61,7 +61,6 @@ typedef struct {
     nanos recheck_at;
     nanos rechecked_at;
     nanos recycle_before;
-    nanos recycle_at;
     uint64_t random;
 
     pqpool_stats counts; /* only the counters that change under the lock */
@@ -84,7 +83,7 @@ void slot_mark_dead(core *state, slot *record, nanos now);
 void slot_retire_at(slot *record, nanos when, pqpool_close_reason reason);
 
 /* Whether it should close rather than be lent again; if so, `record->reason` says why. */
-bool slot_is_spent(const core *state, slot *record, nanos now);
+bool slot_is_spent(core *state, slot *record, nanos now);
 
 /* Starts the clock on a chore, for the maintenance thread to finish. */
 void slot_tend(core *state, slot *record, nanos now);

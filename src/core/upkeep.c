@@ -7,7 +7,6 @@
 
 #define SHORTEST_TICK (5 * MILLISECOND)
 #define RESTING_TICK (4 * SECOND)
-#define RECYCLE_SPACING (20 * MILLISECOND)
 
 /* Soft limits are looked at once a tick, so that an idle pool wakes rarely whatever its size. */
 static void plan_next_sweep(core *state, nanos now) {
@@ -34,30 +33,6 @@ static void reap(core *state, nanos now) {
     }
 }
 
-static slot *find_outdated(const core *state) {
-    slot *found = NULL;
-    for (slot *record = state->slots; record; record = record->next_in_pool) {
-        if (record->live && record->born_at <= state->recycle_before && record->retire_at > 0 &&
-            (!found || state_of(record) == SLOT_IDLE)) {
-            found = record;
-        }
-    }
-    return found;
-}
-
-/* One at a time, and only while replacements arrive, so that working connections are not lost. */
-static void recycle_next(core *state, nanos now) {
-    if (now >= state->recycle_at) {
-        slot *const outdated = find_outdated(state);
-        const bool paused = state->owed > 0 || state->outage.ongoing || state->suspended;
-        state->recycle_at = outdated ? now + RECYCLE_SPACING : NEVER;
-        if (outdated && !paused) {
-            control_retire(state, outdated, PQPOOL_CLOSE_RECYCLED, now);
-        }
-    }
-    core_sweep_by(state, state->recycle_at);
-}
-
 sweep upkeep_begin(core *state, bool with_hooks, nanos now) {
     const sweep round = {now, now >= state->recheck_at, with_hooks};
     plan_next_sweep(state, now);
@@ -71,7 +46,6 @@ sweep upkeep_begin(core *state, bool with_hooks, nanos now) {
     lending_dispatch(state, now);
     lending_expire_loop_waiters(state, now);
     reap(state, now);
-    recycle_next(state, now);
     return round;
 }
 
@@ -152,7 +126,10 @@ duty upkeep_slot(core *state, slot *record, const sweep *round) {
             return DUTY_NONE;
         }
         record->due_at = NEVER;
-        slot_retire_at(record, 0, state->closed ? PQPOOL_CLOSE_SHUTDOWN : PQPOOL_CLOSE_VALIDATION);
+        slot_retire_at(record, 0,
+                       state->closed     ? PQPOOL_CLOSE_SHUTDOWN
+                       : record->counted ? PQPOOL_CLOSE_VALIDATION
+                                         : PQPOOL_CLOSE_BROKEN);
         slot_mark_dead(state, record, round->now);
         return DUTY_CUT;
     default:
@@ -187,5 +164,7 @@ void upkeep_hang_up(core *state, slot *record, nanos now) {
     } else if (state_of(record) == SLOT_LENT) {
         slot_retire_at(record, 0, PQPOOL_CLOSE_BROKEN);
         slot_mark_dead(state, record, now);
+    } else if (state_of(record) == SLOT_WORKING) {
+        record->errands |= ERRAND_VALIDATE; /* its worker may have finished with the socket */
     }
 }

@@ -95,7 +95,9 @@ static bool run_chores(dialer *self, session *fresh, unsigned todo) {
     error_set(&self->cause, PQPOOL_EUNAVAILABLE, "%s: the connection was lost during set-up",
               fresh->host);
     const chores_state state = chores_advance(fresh, self->deadline);
-    if (chores_are_waiting(state)) {
+    /* At the deadline the sweep cuts the socket, which must not pass for the server's doing. */
+    if (chores_are_waiting(state) || (state == CHORES_FAILED && clock_now() >= self->deadline)) {
+        fresh->failed = false;
         chores_give_up(fresh);
     }
     fresh->error_sink = NULL;
@@ -131,16 +133,22 @@ static bool meet_pooler(dialer *self, connection *conn) {
 static bool run_on_connect(dialer *self, connection *conn) {
     const pqpool_hooks *const hooks = pool_hooks(conn->pool);
     session *const fresh = &conn->session;
+    bool approved = true;
     if (hooks->on_connect) {
         const pqpool_connection_info info = connection_info(conn);
-        if (!dial_progress(self, PHASE_IN_HOOK) ||
-            !hooks->on_connect(hooks->context, fresh->conn, &info)) {
-            return fail(
-                self, PQstatus(fresh->conn) == CONNECTION_OK ? PQPOOL_ECONFIG : PQPOOL_EUNAVAILABLE,
-                "the on_connect hook returned false");
-        }
+        approved = dial_progress(self, PHASE_IN_HOOK) &&
+                   hooks->on_connect(hooks->context, fresh->conn, &info);
     }
-    conn->introduced = true;
+    conn->introduced = approved;
+    if (hooks->on_connect && clock_now() >= self->deadline) {
+        return fail(self, PQPOOL_EUNAVAILABLE,
+                    "the on_connect hook took longer than connect_timeout");
+    }
+    if (!approved) {
+        return fail(self,
+                    PQstatus(fresh->conn) == CONNECTION_OK ? PQPOOL_ECONFIG : PQPOOL_EUNAVAILABLE,
+                    "the on_connect hook returned false");
+    }
     const leftover left = session_inspect(fresh);
     if (left == LEFT_BROKEN) {
         return fail(self, PQPOOL_EUNAVAILABLE, "the connection was lost in the on_connect hook");
@@ -239,6 +247,8 @@ static void abandon(dialer *self, connection *conn) {
     if (conn) {
         /* Closed here, since the attempt holds its place in max_size only until it ends. */
         pool_lock(pool);
+        const bool cut = conn->slot.due_at == NEVER; /* which leaves its statement running */
+        conn->session.needs_cancel = conn->session.needs_cancel || cut;
         conn->slot.due_at = NEVER;
         slot_retire_at(&conn->slot, 0,
                        pool->core.closed ? PQPOOL_CLOSE_SHUTDOWN : PQPOOL_CLOSE_BROKEN);

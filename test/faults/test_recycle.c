@@ -64,9 +64,15 @@ END_TEST
 START_TEST(working_connections_are_kept_while_no_new_one_can_be_made) {
     proxy *link = proxy_create(test_conninfo());
     pqpool *pool = open_logged_pool(proxy_conninfo(link), FULL_POOL);
+    pqpool_lease leases[SIZE];
+    const int held = _i == 0 ? 0 : SIZE;
+    borrow_many(pool, leases, held);
     proxy_refuse(link, true);
     pqpool_recycle(pool);
+    pause_ms(200); /* time enough to condemn them all */
+    release_many(leases, held);
     WAIT_UNTIL(stats_of(pool).connect_failures >= 5);
+    ck_assert_uint_eq(stats_of(pool).total, SIZE - 1);
     use_connections(pool, SIZE - 2);
 
     proxy_refuse(link, false);
@@ -82,6 +88,6 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, connections_are_replaced_gradually_and_no_caller_fails, 0, 2);
     tcase_add_test(tests, a_lease_is_left_to_finish_and_holds_up_no_other);
     tcase_add_test(tests, a_connection_that_is_never_idle_for_long_is_replaced_too);
-    tcase_add_test(tests, working_connections_are_kept_while_no_new_one_can_be_made);
+    tcase_add_loop_test(tests, working_connections_are_kept_while_no_new_one_can_be_made, 0, 2);
     return suite;
 }

@@ -6,17 +6,18 @@ START_TEST(max_connecting_limits_attempts_in_flight) {
     enum { CALLERS = 8 };
     proxy *link = proxy_create(test_conninfo());
     proxy_delay_connects(link, 40);
+    proxy_stall(link, true);
     pqpool *pool = pqpool_open(proxy_conninfo(link), "min_idle=0 max_connecting=3", NULL);
     waiter queue[CALLERS];
     for (int i = 0; i < CALLERS; i++) {
         waiter_launch(&queue[i], pool, PQPOOL_FOREVER);
     }
-    uint64_t most = 0;
+    WAIT_UNTIL(stats_of(pool).connecting >= 3);
+    proxy_stall(link, false);
     for (pqpool_stats stats = {0}; stats.active < CALLERS; stats = stats_of(pool)) {
-        most = stats.connecting > most ? stats.connecting : most;
+        ck_assert_uint_le(stats.connecting, 3);
         pause_ms(1);
     }
-    ck_assert_uint_eq(most, 3);
     ck_assert_int_eq(proxy_count(link).accepted, CALLERS);
     for (int i = 0; i < CALLERS; i++) {
         waiter_finish(&queue[i]);
@@ -108,6 +109,63 @@ START_TEST(failed_connects_back_off) {
 }
 END_TEST
 
+static bool sleep_for_ever(void *context, PGconn *conn, const pqpool_connection_info *info) {
+    (void)context, (void)info;
+    PQclear(PQexec(conn, ENDLESS_SQL));
+    return true;
+}
+
+static pqpool *start_endless_set_up(bool in_hook, const char *timeout) {
+    return start_pool(
+        test_conninfo(),
+        format("max_size=1 connect_timeout=%s %s", timeout,
+               in_hook ? "" : "session_sql='" ENDLESS_SQL "'"),
+        &(pqpool_hooks){.on_connect = in_hook ? sleep_for_ever : NULL, .log = capture_log});
+}
+
+/* The worker and the maintenance thread both act at the deadline, in either order. */
+START_TEST(a_set_up_that_runs_out_of_time_is_named_and_cancelled) {
+    pqpool *pool = start_endless_set_up(_i, "400ms");
+    for (int named = 0, failures = 1; named < 4; failures++) {
+        WAIT_UNTIL(stats_of(pool).connect_failures >= (uint64_t)failures);
+        pqpool_error err;
+        ASSERT_STATUS(pqpool_wait_ready(pool, 0, &err), PQPOOL_EUNAVAILABLE);
+        ck_assert_msg(strstr(err.message, "lost") == NULL, "%s", err.message);
+        named += strstr(err.message,
+                        _i ? "on_connect hook took longer" : "no answer came in time") != NULL;
+    }
+    ASSERT_OK(pqpool_suspend(pool));
+    WAIT_UNTIL(stats_of(pool).connecting == 0 && sleeper_count() == 0);
+    close_pool(pool);
+}
+END_TEST
+
+START_TEST(close_cancels_a_set_up_in_progress) {
+    pqpool *pool = start_endless_set_up(_i, "1min");
+    WAIT_UNTIL(sleeper_count() == 1);
+    close_pool(pool);
+    WAIT_UNTIL(sleeper_count() == 0);
+}
+END_TEST
+
+static void kill_the_first(void *context, const pqpool_event *event) {
+    if (event->kind == PQPOOL_EVENT_CONNECTED && event->connection_id == 1) {
+        run_sql(context, "SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE "
+                         "datname = current_database() AND application_name = 'doomed'");
+    }
+}
+
+START_TEST(a_connection_that_dies_before_it_is_shelved_is_replaced) {
+    PGconn *killer = connect_directly(test_conninfo());
+    pqpool *pool = start_pool(
+        test_conninfo(), "application_name=doomed validation_interval=off",
+        &(pqpool_hooks){.context = killer, .observe = kill_the_first, .log = capture_log});
+    WAIT_UNTIL(stats_of(pool).created == 2);
+    close_pool(pool);
+    PQfinish(killer);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("connecting");
     TCase *tests = test_case(suite, "connecting");
@@ -116,6 +174,9 @@ Suite *test_suite(void) {
     tcase_add_test(tests, spares_follow_the_borrowers_up_to_max_size);
     tcase_add_test(tests, a_connect_outlives_its_waiter);
     tcase_add_loop_test(tests, a_silent_handshake_ends_at_connect_timeout, 0, 2);
+    tcase_add_loop_test(tests, a_set_up_that_runs_out_of_time_is_named_and_cancelled, 0, 2);
+    tcase_add_loop_test(tests, close_cancels_a_set_up_in_progress, 0, 2);
+    tcase_add_test(tests, a_connection_that_dies_before_it_is_shelved_is_replaced);
     tcase_add_test(tests, failed_connects_back_off);
     return suite;
 }

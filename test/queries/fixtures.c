@@ -117,9 +117,3 @@ void create_audited_orders(void) {
                             "INSERT INTO audit"
                             " SELECT current_user || ' ' || current_setting('app.tenant', true)");
 }
-
-long sleeper_count(void) {
-    return query_long(test_admin(), "SELECT count(*) FROM pg_stat_activity"
-                                    " WHERE datname = current_database()"
-                                    " AND wait_event = 'PgSleep'");
-}

@@ -48,7 +48,5 @@ void run_at_commit(const char *table, const char *plpgsql);
  * and otherwise writes the role and app.tenant that it sees to `audit (seen text)`.
  */
 void create_audited_orders(void);
-/* Backends of the test's database that are inside pg_sleep. */
-long sleeper_count(void);
 
 #endif

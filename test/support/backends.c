@@ -39,6 +39,12 @@ bool backend_sleeps(int pid) {
     return backend_matches(pid, "wait_event_type = 'Timeout'");
 }
 
+long sleeper_count(void) {
+    return query_long(test_admin(), "SELECT count(*) FROM pg_stat_activity"
+                                    " WHERE datname = current_database()"
+                                    " AND wait_event = 'PgSleep'");
+}
+
 void kill_backend(int pid) {
     run_sql(test_admin(), format("SELECT pg_terminate_backend(%d)", pid));
     WAIT_UNTIL(!backend_exists(pid));

@@ -19,6 +19,8 @@ void drain_results(PGconn *conn);
 
 bool backend_exists(int pid);
 bool backend_sleeps(int pid);
+/* Backends of the test's database that are inside pg_sleep. */
+long sleeper_count(void);
 /* Returns once the backend has gone. */
 void kill_backend(int pid);
 long advisory_locks(void);
