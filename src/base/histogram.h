@@ -12,10 +12,10 @@ typedef struct {
     _Atomic uint64_t sum_ns;
 } histogram;
 
-/* Relaxed, and no read-modify-write: there is one writer, and readers only add counters up. */
+/* No read-modify-write, as there is one writer. Release: a reader also sees its earlier counts. */
 static inline void tally(_Atomic uint64_t *counter, uint64_t amount) {
     const uint64_t before = atomic_load_explicit(counter, memory_order_relaxed);
-    atomic_store_explicit(counter, before + amount, memory_order_relaxed);
+    atomic_store_explicit(counter, before + amount, memory_order_release);
 }
 
 void histogram_record(histogram *counts, nanos duration);

@@ -185,14 +185,15 @@ __attribute__((noinline)) static pqpool_status end_lease(connection *conn, uint6
     const nanos now = clock_now();
     conn->returned_at = now;
     verdict result = judge(self, how);
-    record_hold(conn, state == SLOT_REVOKED ? conn->slot.revoked_as : result.status, now);
     if (result.close && result.reason == PQPOOL_CLOSE_DETACHED) {
         connection_watch(conn, EPOLL_CTL_DEL, 0);
         result.detached = session_disown(self);
     } else if (!result.close && state != SLOT_REVOKED) {
         tidy(conn, &result);
     }
-    if (result.close || state == SLOT_REVOKED) {
+    const bool revoked = state_of(&conn->slot) == SLOT_REVOKED; /* perhaps during on_return */
+    record_hold(conn, revoked ? conn->slot.revoked_as : result.status, now);
+    if (result.close || revoked) {
         session_restore_hooks(self); /* the borrower's hooks and trace file may soon be gone */
     }
     result.marks = self->marks;

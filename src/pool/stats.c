@@ -22,8 +22,9 @@ pqpool_stats stats_gather(pqpool *pool) {
         stats.active += lent;
         stats.idle += record->live && !lent;
         stats.resets += conn->resets;
-        histogram_add_to(&conn->waits, &stats.wait);
+        /* Holds first: leases go on meanwhile, and each hold must have its borrow. */
         histogram_add_to(&conn->holds, &stats.hold);
+        histogram_add_to(&conn->waits, &stats.wait);
     }
     stats.borrows = stats.wait.count;
     histogram_add_to(&pool->connects, &stats.connect);

@@ -33,14 +33,25 @@ START_TEST(sql_in_on_borrow_ends_at_the_acquires_deadline) {
 }
 END_TEST
 
+static void keep_release_status(void *status, const pqpool_event *event) {
+    if (event->kind == PQPOOL_EVENT_RELEASED) {
+        *(pqpool_status *)status = event->status;
+    }
+}
+
 START_TEST(sql_in_on_return_ends_at_validation_timeout) {
+    pqpool_status observed = PQPOOL_OK;
     proxy *link = proxy_create(test_conninfo());
     pqpool *pool = create_pool(proxy_conninfo(link), "max_size=1 validation_timeout=300ms",
-                               &(pqpool_hooks){.on_return = ping, .log = capture_log});
+                               &(pqpool_hooks){.context = &observed,
+                                               .on_return = ping,
+                                               .observe = keep_release_status,
+                                               .log = capture_log});
     pqpool_lease lease = borrow(pool);
     const int pid = PQbackendPID(lease.conn);
     proxy_stall_oldest(link);
-    pqpool_release(&lease);
+    ASSERT_STATUS(pqpool_release(&lease), PQPOOL_ETIMEOUT);
+    ASSERT_STATUS(observed, PQPOOL_ETIMEOUT);
     ck_assert_int_ne(next_backend(pool), pid);
     close_pool(pool);
     proxy_destroy(link);
