@@ -124,6 +124,7 @@ START_TEST(each_hook_runs_on_its_thread_and_may_call_the_pool) {
     for (hook which = 0; which < HOOKS; which++) {
         WAIT_UNTIL(spy.calls[which] > 0);
     }
+    WAIT_UNTIL(stats_of(pool).closed > 0 && stats_of(pool).total == 3);
     ASSERT_OK(pqpool_close(pool, LONG_WAIT_MS));
     ck_assert_int_eq(spy.calls[ON_BORROW], 3);
     ck_assert_int_eq(spy.calls[ON_RETURN], 1);

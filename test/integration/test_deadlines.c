@@ -11,9 +11,11 @@ START_TEST(a_deadline_frees_the_borrower_the_server_and_the_slot) {
     }
     const int pid = PQbackendPID(lease.conn);
     ASSERT_OK(pqpool_label(&lease, "slow insert"));
+    sleeper statement;
+    sleeper_start(&statement, lease.conn, "INSERT INTO writes " ENDLESS_SQL);
     const double start_ms = now_ms();
     ASSERT_OK(pqpool_set_deadline(&lease, 100));
-    ck_assert_str_ne(sqlstate_of(PQexec(lease.conn, "INSERT INTO writes " ENDLESS_SQL)), "00000");
+    ck_assert_str_ne(sleeper_join(&statement), "00000");
     ck_assert_double_ge(now_ms() - start_ms, 100);
     WAIT_UNTIL(!backend_exists(pid));
     ck_assert_int_eq(rows_in("writes"), 0);
@@ -101,7 +103,7 @@ START_TEST(a_deadline_ends_with_its_lease_and_can_be_moved) {
 END_TEST
 
 START_TEST(lease_timeout_takes_abandoned_connections_back) {
-    pqpool *pool = open_logged_pool(test_conninfo(), "max_size=3 lease_timeout=300ms");
+    pqpool *pool = open_logged_pool(test_conninfo(), "max_size=3 min_idle=3 lease_timeout=300ms");
     fill_pool(pool, 3);
     pause_ms(400); /* idle time must not count, and the pool has nothing to wake up for */
     const double start_ms = now_ms();

@@ -20,8 +20,10 @@ static void exercise_waits(pqpool *pool) {
     ck_assert_double_ge(now_ms() - start_ms, 60);
 
     const int pid = PQbackendPID(leases[0].conn);
+    sleeper statement;
+    sleeper_start(&statement, leases[0].conn, ENDLESS_SQL);
     ASSERT_OK(pqpool_set_deadline(&leases[0], 50));
-    ck_assert_str_ne(sqlstate_of(PQexec(leases[0].conn, ENDLESS_SQL)), "00000");
+    ck_assert_str_ne(sleeper_join(&statement), "00000");
     ASSERT_STATUS(pqpool_release(&leases[0]), PQPOOL_ETIMEOUT);
     WAIT_UNTIL(!backend_exists(pid));
 

@@ -121,8 +121,8 @@ START_TEST(the_validator_runs_on_idle_connections_only) {
     pqpool *pool = open_pool(test_conninfo(), "max_size=2 min_idle=2 validation_interval=100ms "
                                               "validation_sql='INSERT INTO visits DEFAULT VALUES'");
     pqpool_lease held = borrow(pool);
-    run_sql(test_admin(), "TRUNCATE visits");
     const double start_ms = now_ms();
+    run_sql(test_admin(), "TRUNCATE visits");
     WAIT_UNTIL(rows_in("visits") >= 3);
     ck_assert_double_ge(now_ms() - start_ms, 150);
     const char *own_visits = format("visits WHERE pid = %d", PQbackendPID(held.conn));

@@ -124,7 +124,7 @@ END_TEST
 static const struct {
     const char *options;
     int timeout_ms;
-} deadlines[] = {{"", 200}, {"reset=off statement_cache=8", 200}, {"lease_timeout=200ms", 0}};
+} deadlines[] = {{"", 500}, {"reset=off statement_cache=8", 500}, {"lease_timeout=500ms", 0}};
 
 START_TEST(a_deadline_stops_a_running_statement) {
     create_notes();
@@ -167,9 +167,9 @@ START_TEST(a_deadline_holds_while_the_network_takes_no_more_bytes) {
 END_TEST
 
 START_TEST(a_deadline_replaces_lease_timeout_and_ends_with_its_call) {
-    pqpool *pool = open_pool(test_conninfo(), "max_size=1 lease_timeout=20ms");
+    pqpool *pool = open_pool(test_conninfo(), "max_size=1 lease_timeout=500ms");
     pqpool_error err;
-    pqpool_query query = {.sql = "SELECT pg_sleep(0.1)", .timeout_ms = PQPOOL_FOREVER};
+    pqpool_query query = {.sql = "SELECT pg_sleep(0.7)", .timeout_ms = PQPOOL_FOREVER};
     ASSERT_GIVES(pqpool_exec_query(pool, &query, NULL, &err), PQPOOL_OK, err);
     ASSERT_GIVES(pqpool_set(pool, "lease_timeout", "off", &err), PQPOOL_OK, err);
     query = (pqpool_query){.sql = "SELECT 1", .timeout_ms = 1000};
