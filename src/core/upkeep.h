@@ -14,7 +14,7 @@ typedef enum {
     DUTY_REPORT_LEAK,
     DUTY_PROBE_NETWORK, /* a long lease: ask the kernel whether the peer still answers */
     DUTY_RUN_HOOKS,     /* now WORKING: run them, then call upkeep_validated */
-    DUTY_CUT,           /* a worker overran: cut the socket to wake it */
+    DUTY_CUT,           /* a worker overran: interrupt its statement */
     DUTY_GIVE_UP        /* a chore is late, or the pool closed: one last look, then upkeep_tended */
 } duty;
 

@@ -247,8 +247,6 @@ static void abandon(dialer *self, connection *conn) {
     if (conn) {
         /* Closed here, since the attempt holds its place in max_size only until it ends. */
         pool_lock(pool);
-        const bool cut = conn->slot.due_at == NEVER; /* which leaves its statement running */
-        conn->session.needs_cancel = conn->session.needs_cancel || cut;
         conn->slot.due_at = NEVER;
         slot_retire_at(&conn->slot, 0,
                        pool->core.closed ? PQPOOL_CLOSE_SHUTDOWN : PQPOOL_CLOSE_BROKEN);

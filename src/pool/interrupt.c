@@ -107,15 +107,14 @@ static void run_late_cut(job *task) {
     end_job(work);
 }
 
-void interrupt_revoked(connection *conn, const char *why) {
+bool interrupt_statement(connection *conn) {
     pqpool *const pool = conn->pool;
-    const holder_text holder = explain_holder(conn, clock_now());
     const socket_id socket = conn->socket;
     const bool cancel_first = conn->behind_pooler;
     canceller *const key = canceller_retain(conn->canceller);
     pool_unlock(pool);
 
-    /* Cut first where possible: the borrower then cannot start another statement. */
+    /* Cut first where possible: its holder then cannot start another statement. */
     if (!cancel_first) {
         socket_cut(socket);
     }
@@ -124,6 +123,15 @@ void interrupt_revoked(connection *conn, const char *why) {
         socket_cut(socket);
     }
     canceller_drop(key);
+    pool_lock(pool);
+    return cancelling;
+}
+
+void interrupt_revoked(connection *conn, const char *why) {
+    pqpool *const pool = conn->pool;
+    const holder_text holder = explain_holder(conn, clock_now());
+    const bool cancelling = interrupt_statement(conn);
+    pool_unlock(pool);
     pool_announce(pool);
     POOL_WARN(pool, TOPIC_REVOKE, "revoked the lease of %s: %s%s", holder.text, why,
               cancelling ? "" : "; no cancel could be sent, so its statement may still run");

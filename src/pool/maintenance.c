@@ -44,12 +44,6 @@ static void probe_network(connection *conn) {
     }
 }
 
-static void cut(pqpool *pool, socket_id socket) {
-    pool_unlock(pool);
-    socket_cut(socket);
-    pool_lock(pool);
-}
-
 static void sweep_slots(pqpool *pool) {
     const pqpool_hooks *const hooks = &pool->config.hooks;
     const sweep round = upkeep_begin(&pool->core, hooks->validate || hooks->evict, clock_now());
@@ -71,7 +65,7 @@ static void sweep_slots(pqpool *pool) {
             validator_start_hooks(conn);
             break;
         case DUTY_CUT:
-            cut(pool, conn->socket);
+            interrupt_statement(conn);
             break;
         case DUTY_GIVE_UP:
             validator_tend(conn, true);
@@ -107,7 +101,9 @@ static bool work(pqpool *pool) {
         sweep_slots(pool);
     }
     for (socket_id socket; closed && connector_take_socket(pool, &socket);) {
-        cut(pool, socket);
+        pool_unlock(pool);
+        socket_cut(socket);
+        pool_lock(pool);
     }
     if (clock_now() >= state->grow_at) {
         connector_grow(pool);

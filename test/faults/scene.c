@@ -69,7 +69,7 @@ long serving_port(pqpool *pool) {
 
 long long_statements(const cluster *server) {
     return server_long(server, "SELECT count(*) FROM pg_stat_activity "
-                               "WHERE state = 'active' AND query = '" ENDLESS_SQL "'");
+                               "WHERE wait_event = 'PgSleep' AND query LIKE '%" ENDLESS_SQL "'");
 }
 
 void start_long_statement(const cluster *server, const pqpool_lease *lease) {

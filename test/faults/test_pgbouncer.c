@@ -195,10 +195,14 @@ static void end_statement(pqpool_lease *lease, ending how) {
     }
 }
 
-/* PgBouncer forgets a client's cancel key as soon as its socket closes. */
-START_TEST(an_abandoned_statement_stops_on_the_server) {
+static void end_long_statements(void) {
     cluster_sql(server, "SELECT pg_terminate_backend(pid, 20000) FROM pg_stat_activity "
                         "WHERE wait_event = 'PgSleep'");
+}
+
+/* PgBouncer forgets a client's cancel key as soon as its socket closes. */
+START_TEST(an_abandoned_statement_stops_on_the_server) {
+    end_long_statements();
     pqpool *pool = bounced_pool(_i / ENDINGS == 0 ? SESSION : AUTO_TRANSACTION, "", "max_size=1");
     pqpool_lease lease = borrow(pool);
     start_long_statement(server, &lease);
@@ -206,6 +210,16 @@ START_TEST(an_abandoned_statement_stops_on_the_server) {
     WAIT_UNTIL(long_statements(server) == 0);
     use_connections(pool, 1);
     finish(pool);
+}
+END_TEST
+
+START_TEST(an_interrupted_set_up_stops_on_the_server) {
+    end_long_statements();
+    pqpool *pool = bounced_pool(SESSION, "", "max_size=1 session_sql='" ENDLESS_SQL "'");
+    WAIT_UNTIL(long_statements(server) == 1);
+    close_pool(pool);
+    WAIT_UNTIL(long_statements(server) == 0);
+    bouncer_destroy(pooler);
 }
 END_TEST
 
@@ -288,6 +302,7 @@ Suite *test_suite(void) {
     tcase_add_test(tests, transaction_mode_sends_no_reset);
     tcase_add_loop_test(tests, an_abandoned_statement_stops_on_the_server, 0, 2 * ENDINGS);
     tcase_add_loop_test(tests, a_bad_login_is_a_refusal, 0, COUNT_OF(REFUSALS));
+    tcase_add_test(tests, an_interrupted_set_up_stops_on_the_server);
     tcase_add_test(tests, a_full_pooler_is_no_refusal);
     tcase_add_loop_test(tests, an_outage_behind_the_pooler_is_bounded_and_heals, 0, 2);
     return suite;

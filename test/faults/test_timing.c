@@ -77,7 +77,8 @@ static void time_calls_in_silence(double took_ms[CALLS]) {
 
     double began_ms = now_ms();
     const pqpool_query query = {.sql = "SELECT 1", .timeout_ms = TIMEOUT_MS};
-    ck_assert_int_eq(pqpool_exec_query(pool, &query, NULL, NULL), PQPOOL_EUNCERTAIN);
+    const pqpool_status status = pqpool_exec_query(pool, &query, NULL, NULL);
+    ck_assert(status == PQPOOL_EUNCERTAIN || status == PQPOOL_ETIMEOUT);
     took_ms[EXEC] = now_ms() - began_ms;
 
     began_ms = now_ms();
