@@ -123,7 +123,7 @@ static void enqueue(core *state, waiter *caller, bool returning, nanos now) {
             refuse(state, caller, PQPOOL_EQUEUE_FULL);
         }
         /* Callers that never queue must still make the pool grow. */
-        state->owed = max_of(state->owed, 1);
+        state->owed = max_of(state->owed, state->live < state->options->max_size);
         set_gate(state);
     } else if (caller->from_loop) {
         state->loop_deadline = min_of(state->loop_deadline, caller->deadline);

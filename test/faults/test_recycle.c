@@ -82,6 +82,26 @@ START_TEST(working_connections_are_kept_while_no_new_one_can_be_made) {
 }
 END_TEST
 
+static pqpool_status try_slow_query(pqpool *pool, pqpool_error *err) {
+    PQPOOL_SCOPED pqpool_lease lease = {0};
+    const pqpool_status status = pqpool_acquire_timed(pool, 0, &lease, err);
+    if (status == PQPOOL_OK) {
+        run_sql(lease.conn, "SELECT pg_sleep(0.2)");
+    }
+    return status;
+}
+
+START_TEST(callers_that_are_turned_away_do_not_hold_it_up) {
+    pqpool *pool = open_logged_pool(test_conninfo(), FULL_POOL);
+    crowd *callers = crowd_start(pool, 40, try_slow_query, 1);
+    crowd_await(callers, SIZE);
+    pqpool_recycle(pool);
+    WAIT_UNTIL(recycled(pool) == SIZE);
+    ck_assert_int_gt(crowd_stop(callers).failures, 0);
+    close_pool(pool);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("recycle");
     TCase *tests = test_case(suite, "recycle");
@@ -89,5 +109,6 @@ Suite *test_suite(void) {
     tcase_add_test(tests, a_lease_is_left_to_finish_and_holds_up_no_other);
     tcase_add_test(tests, a_connection_that_is_never_idle_for_long_is_replaced_too);
     tcase_add_loop_test(tests, working_connections_are_kept_while_no_new_one_can_be_made, 0, 2);
+    tcase_add_test(tests, callers_that_are_turned_away_do_not_hold_it_up);
     return suite;
 }
