@@ -95,3 +95,15 @@ duration_text format_duration(nanos duration) {
     }
     return out;
 }
+
+bool text_holds_password(const char *text) {
+    for (; *text; text++) {
+        const size_t key = ascii_starts_with(text, "password") ? strlen("password")
+                           : ascii_starts_with(text, ";pwd")   ? strlen(";pwd")
+                                                               : 0;
+        if (key > 0 && text[key + strspn(text + key, " \t")] == '=') {
+            return true;
+        }
+    }
+    return false;
+}

@@ -24,6 +24,9 @@ void text_mend_utf8(char *text);
 /* Makes one line of valid UTF-8: each run of spaces and control characters becomes one space. */
 void text_flatten(char *text);
 
+/* Whether a slip has moved "password=", in any spelling, into this text. */
+bool text_holds_password(const char *text);
+
 /* FNV-1a. */
 static inline uint64_t hash_text(const char *text) {
     uint64_t hash = UINT64_C(0xcbf29ce484222325);

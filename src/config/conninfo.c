@@ -1,6 +1,7 @@
 #include "config/conninfo.h"
 
 #include "base/error.h"
+#include "base/text.h"
 #include "config/options.h"
 #include "config/suggest.h"
 
@@ -55,7 +56,7 @@ static pqpool_status add_checked(char **conninfo, const PQconninfoOption *known,
     if (strnlen(value, TEXT_LIMIT + 1) > TEXT_LIMIT) {
         return error_set(err, PQPOOL_ECONFIG, "%s is longer than 64 KiB", keyword);
     }
-    if (!secret && (strstr(value, "password=") || (strstr(value, "://") && strchr(value, '@')))) {
+    if (!secret && (text_holds_password(value) || (strstr(value, "://") && strchr(value, '@')))) {
         return error_set(err, PQPOOL_ECONFIG,
                          "the value of %s seems to hold a password; write an empty value as %s='', "
                          "and give a URI as the whole conninfo",
@@ -87,7 +88,9 @@ static bool has_unescaped_password(const char *text) {
     }
     const char *const authority = strchr(text, '/') + 2;
     const char *const rest = authority + strcspn(authority, "@/");
-    return *rest && rest[1 + strcspn(rest + 1, "@?")] == '@';
+    const char *const in_query = strstr(authority, "password=");
+    return *rest && ((*rest == '@' && in_query && in_query < rest) ||
+                     rest[1 + strcspn(rest + 1, "@?")] == '@');
 }
 
 static void explain_malformed(const char *complaint, pqpool_error *err) {

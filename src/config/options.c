@@ -150,6 +150,10 @@ static pqpool_status set_text(char **field, const option_spec *spec, const char 
         return error_set(err, PQPOOL_ECONFIG, "%s is too %s; it takes %s", spec->about.name,
                          length < spec->shortest ? "short" : "long", spec->about.range);
     }
+    if (spec->offset == offsetof(option_set, name) && text_holds_password(text)) {
+        return error_set(err, PQPOOL_ECONFIG,
+                         "name seems to hold a password, which logs and metrics would show");
+    }
     char *const copy = length > 0 ? strdup(text) : NULL;
     if (length > 0 && !copy) {
         return error_no_memory(err);

@@ -73,6 +73,12 @@ static const struct {
     {"", "username=app", "did you mean user?"},
     {"", "statement_timeout=3s", "a server setting goes in"},
     {"port=s3cret", "", "port is not a number"},
+    {"", "Dbname=app;User=app;PASSWORD=s3cret", "seems to hold a password"},
+    {"", "Dbname=app;Uid=app;Pwd=s3cret", "seems to hold a password"},
+    {"dbname= Password=s3cret", "", "seems to hold a password"},
+    {"dbname='app password = s3cret'", "", "seems to hold a password"},
+    {"", "name=orderspassword=s3cret", "name seems to hold a password"},
+    {"postgresql://localhost:1?user=app&password=a@s3cret", "", "%40"},
 };
 
 START_TEST(refuses_by_name_and_hides_passwords) {
