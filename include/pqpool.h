@@ -229,7 +229,7 @@ typedef struct {
     bool read_only;
     int timeout_ms;                 /* covers all attempts; otherwise as in pqpool_query */
     int max_attempts;               /* 0: ten */
-    const pqpool_setting *settings; /* as by SET LOCAL, but sent as parameters */
+    const pqpool_setting *settings; /* for this transaction; sent as parameters of a query */
     int nsettings;
 } pqpool_transaction;
 
@@ -240,7 +240,7 @@ typedef bool (*pqpool_transaction_body)(PGconn *conn, void *context);
  * Runs `body` in a transaction on the calling thread, again after a serialization failure or a
  * deadlock. `options` may be NULL. Fails as pqpool_acquire does, or with:
  *   EQUERY        a statement or the commit failed; nothing was committed
- *   EROLLEDBACK   `body` returned false with no statement failed
+ *   EROLLEDBACK   `body` returned false and the transaction had not failed
  *   ETIMEOUT      the deadline passed before COMMIT was sent (EUNAVAILABLE: the link broke)
  *   EUNCERTAIN    COMMIT was sent and no answer came; never retried
  *   EMISUSE       `body` ran BEGIN, COMMIT or ROLLBACK, or left results unread; never retried

@@ -48,6 +48,10 @@ static pqpool_status begin(transaction *self, session *leased) {
 /* A failed transaction goes this way too, as its COMMIT rolls back and carries the reset. */
 static pqpool_status commit(transaction *self, session *leased) {
     const bool failed = PQtransactionStatus(leased->conn) == PQTRANS_INERROR;
+    if (failed && !self->call.cause.sqlstate[0]) {
+        error_append(&self->call.cause, ": %s",
+                     PQerrorMessage(leased->conn)); /* as of a large-object call */
+    }
     batch work = batch_start(leased, true);
     batch_add_commit(&work);
     batch_run(&work);
@@ -60,6 +64,15 @@ static pqpool_status commit(transaction *self, session *leased) {
     }
     PQclear(work.error);
     return status;
+}
+
+/* A statement's error may be one that the body has dealt with; only the server's last words count.
+ */
+static pqpool_status lose(transaction *self, const session *leased) {
+    if (self->call.cause.status == PQPOOL_EQUERY || !self->call.cause.sqlstate[0]) {
+        error_set(&self->call.cause, PQPOOL_EUNAVAILABLE, "%s", PQerrorMessage(leased->conn));
+    }
+    return call_lost(&self->call, false);
 }
 
 static pqpool_status attempt_on_lease(transaction *self) {
@@ -80,10 +93,7 @@ static pqpool_status attempt_on_lease(transaction *self) {
     const leftover left = session_inspect(leased);
     const bool meddled = leased->marks & (MARK_BOUNDARY | MARK_REPLACED);
     if (left == LEFT_BROKEN && !meddled) {
-        if (!cause->sqlstate[0]) {
-            error_set(cause, PQPOOL_EUNAVAILABLE, "%s", PQerrorMessage(leased->conn));
-        }
-        return call_lost(&self->call, false);
+        return lose(self, leased);
     }
     if (left != LEFT_IN_TRANSACTION || meddled) {
         return error_set(
@@ -96,8 +106,7 @@ static pqpool_status attempt_on_lease(transaction *self) {
     if (!approved && PQtransactionStatus(leased->conn) == PQTRANS_INTRANS) {
         return error_set(cause, PQPOOL_EROLLEDBACK, "the transaction's body asked for a rollback");
     }
-    const pqpool_status revoked = lease_revocation(&self->call.lease);
-    return revoked ? call_lost(&self->call, false) : commit(self, leased);
+    return lease_revocation(&self->call.lease) ? lose(self, leased) : commit(self, leased);
 }
 
 static bool is_conflict(const pqpool_error *cause) {

@@ -44,7 +44,8 @@ static void see_error(session *self, const PGresult *result) {
     }
     /* 25P02 only says that an earlier statement failed, and that one is the cause. */
     if (self->error_sink && !field_is(result, PG_DIAG_SQLSTATE, "25P02")) {
-        error_from_result(self->error_sink, PQPOOL_EQUERY, result);
+        error_from_result(self->error_sink,
+                          is_statement_error(result) ? PQPOOL_EQUERY : PQPOOL_EUNAVAILABLE, result);
     }
 }
 

@@ -83,6 +83,20 @@ START_TEST(the_session_is_reset_after_commit_and_after_rollback) {
 }
 END_TEST
 
+static bool drop_missing_object(PGconn *conn, void *context) {
+    (void)context;
+    return lo_unlink(conn, 42) == 1;
+}
+
+START_TEST(a_failed_large_object_call_is_named) {
+    pqpool *pool = open_pool(test_conninfo(), "");
+    pqpool_error err;
+    ASSERT_GIVES(pqpool_transact(pool, NULL, drop_missing_object, NULL, &err), PQPOOL_EQUERY, err);
+    ASSERT_CONTAINS(err.message, "large object 42");
+    close_pool(pool);
+}
+END_TEST
+
 static const char *seen_inside(pqpool *pool, const pqpool_transaction *options, const char *sql) {
     script body = {.sql = {sql}};
     pqpool_error err;
@@ -296,6 +310,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(ends, each_way_that_a_body_ends_has_its_status, 0, ALL_MODES);
     tcase_add_loop_test(ends, the_session_is_reset_after_commit_and_after_rollback, 0,
                         RESETTING_MODES);
+    tcase_add_test(ends, a_failed_large_object_call_is_named);
     TCase *options = test_case(suite, "options");
     tcase_add_test(options, isolation_and_read_only_are_applied);
     tcase_add_loop_test(options, settings_are_data_and_last_until_the_commit_is_done, 0, ALL_MODES);

@@ -24,9 +24,13 @@ START_TEST(a_link_that_breaks_before_the_commit_commits_nothing) {
     proxy *link = proxy_create(test_conninfo());
     pqpool *pool = open_logged_pool(proxy_conninfo(link), "max_size=1");
     proxy_cut_reply(link, "INSERT", 0);
-    script body = {.sql = {"INSERT INTO notes VALUES (1)"}, .gives_up = _i};
+    script body = {
+        .sql = {"SAVEPOINT s", RAISE("23505"), "ROLLBACK TO s", "INSERT INTO notes VALUES (1)"},
+        .gives_up = _i};
     pqpool_error err;
     ASSERT_GIVES(pqpool_transact(pool, NULL, run_script, &body, &err), PQPOOL_EUNAVAILABLE, err);
+    ck_assert_msg(err.sqlstate[0] == '\0', "an error that the body had dealt with: %s",
+                  err.message);
     ck_assert_int_eq(body.runs, 1);
     ck_assert_str_eq(exec_text(pool, "SELECT count(*) FROM notes"), "0");
     close_pool(pool);
