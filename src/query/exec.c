@@ -59,6 +59,9 @@ static void update_cache(session *self, const access_path *path, const batch *wo
     const char *const sqlstate = result_field(work->error, PG_DIAG_SQLSTATE);
     if (path->hit && (ascii_starts_with(sqlstate, "42") || ascii_starts_with(sqlstate, "22"))) {
         path->hit->stale = true;
+    } else if (path->prepared &&
+               (strcmp(sqlstate, "42883") == 0 || strcmp(sqlstate, "42804") == 0)) {
+        self->wipe = true; /* costly, so not for the errors that a mere bad value also raises */
     }
 }
 

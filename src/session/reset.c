@@ -131,7 +131,7 @@ send_outcome reset_send_set_up(session *self) {
  * server found statements, none of them was inside a quote or a comment. */
 void reset_split_set_up(session *self) {
     char *steps = NULL;
-    if (self->set_up_steps ||
+    if (self->set_up_steps || dialect_of(self) != self->login_dialect ||
         asprintf(&steps, "%s%s;;", or_empty(self->restore_sql),
                  or_empty(options_of(self)->session_sql)) < 0 ||
         !steps) {

@@ -169,6 +169,20 @@ START_TEST(a_changed_parameter_type_fails_at_most_once) {
 }
 END_TEST
 
+START_TEST(a_declared_statement_heals_after_a_type_mismatch) {
+    run_sql(test_admin(), "CREATE TABLE codes (code int)");
+    pqpool *pool = open_in_mode(cached_modes[_i], test_conninfo(), "");
+    ASSERT_OK(pqpool_declare(pool, "find", "SELECT FROM codes WHERE code = $1", 1, NULL, NULL));
+    const pqpool_query query = {.name = "find", .nparams = 1, .values = (const char *[]){"7"}};
+    ASSERT_OK(pqpool_exec_query(pool, &query, NULL, NULL));
+    run_sql(test_admin(), "ALTER TABLE codes ALTER code TYPE text");
+    ASSERT_STATUS(pqpool_exec_query(pool, &query, NULL, NULL), PQPOOL_EQUERY);
+    ASSERT_OK(pqpool_exec_query(pool, &query, NULL, NULL));
+    run_on_lease(pool, "EXECUTE find('a')");
+    close_pool(pool);
+}
+END_TEST
+
 static const char *name_of_a(pqpool *pool) {
     return text_on_lease(pool, "SELECT quote_ident(name) FROM pg_prepared_statements"
                                " WHERE statement = 'SELECT ''a'''");
@@ -340,6 +354,7 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, a_migration_does_not_fail_a_cached_statement, 0, modes);
     tcase_add_loop_test(tests, a_changed_parameter_type_fails_at_most_once, 0, modes);
     tcase_add_loop_test(tests, the_cache_heals_after_a_borrower_drops_statements, 0, modes);
+    tcase_add_loop_test(tests, a_declared_statement_heals_after_a_type_mismatch, 0, modes);
     tcase_add_test(tests, a_borrower_cannot_swap_a_cached_statement);
     tcase_add_loop_test(tests, an_error_from_inside_the_statement_is_not_retried, 0,
                         2 * COUNT_OF(late_failures));

@@ -191,6 +191,17 @@ START_TEST(a_failed_reset_does_not_fail_the_statement) {
 }
 END_TEST
 
+START_TEST(session_sql_is_always_read_in_the_logins_encoding) {
+    pqpool *pool =
+        open_pool(test_conninfo(), "max_size=1 client_encoding=UTF8 session_sql=\"SET "
+                                   "client_encoding = LATIN1; SET app.letter = '\u00e9'\"");
+    for (int i = 0; i < 2; i++) {
+        ck_assert_str_eq(exec_text(pool, "SHOW app.letter"), "\xe9");
+    }
+    close_pool(pool);
+}
+END_TEST
+
 Suite *test_suite(void) {
     Suite *suite = suite_create("exec session");
     TCase *tests = test_case(suite, "exec");
@@ -206,5 +217,6 @@ Suite *test_suite(void) {
     tcase_add_loop_test(tests, any_session_sql_holds_after_an_exec, 0,
                         COUNT_OF(awkward_session_sql));
     tcase_add_test(tests, a_failed_reset_does_not_fail_the_statement);
+    tcase_add_test(tests, session_sql_is_always_read_in_the_logins_encoding);
     return suite;
 }
