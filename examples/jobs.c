@@ -96,7 +96,8 @@ int main(int argc, char **argv) {
         }
     }
 
-    bool ok = started == WORKERS && sigwaitinfo(&stop, NULL) > 0;
+    int received = 0;
+    bool ok = started == WORKERS && sigwait(&stop, &received) == 0;
     for (int i = 0; i < started; i++) {
         kill(children[i], SIGTERM);
     }

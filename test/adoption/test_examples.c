@@ -6,6 +6,7 @@
 #include <arpa/inet.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define EXAMPLE(name) BUILD_ROOT "/examples/" name
@@ -120,6 +121,9 @@ START_TEST(jobs_run_once_each_and_sigterm_drains) {
     program workers = program_start(COMMAND(EXAMPLE("jobs"), test_conninfo()), "");
     WAIT_UNTIL(finished_jobs() == 50);
     WAIT_UNTIL(query_long(test_admin(), "SELECT count(*) FROM " LISTENERS) == JOB_WORKERS);
+    kill(workers.pid, SIGSTOP); /* as Ctrl-Z and fg would */
+    waitpid(workers.pid, NULL, WUNTRACED);
+    kill(workers.pid, SIGCONT);
     add_jobs(50);
     WAIT_UNTIL(finished_jobs() == 100);
 

@@ -87,10 +87,10 @@ END_TEST
 START_TEST(a_login_that_is_slow_at_every_step_gets_through) {
     cluster_sql(server, "CREATE ROLE unhurried LOGIN PASSWORD 'x'");
     proxy *link = proxy_create(cluster_conninfo(server));
-    proxy_delay_replies(link, 2100 * 1000);
+    proxy_delay_replies(link, 2500 * 1000);
     pqpool *pool =
         start_pool(format("%s user=unhurried password=x dbname=postgres", proxy_conninfo(link)),
-                   PATIENT "max_size=1", NULL);
+                   PATIENT "max_size=1 connect_timeout=1min", NULL);
     ck_assert_int_eq(pqpool_wait_ready(pool, 30000, NULL), PQPOOL_OK);
     ck_assert_int_eq(proxy_count(link).accepted, 2);
     proxy_delay_replies(link, 0);
