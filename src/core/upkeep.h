@@ -34,8 +34,7 @@ slot *upkeep_take_tended(core *state);
 /* The chores of a tended slot have ended; to close it, call slot_retire_at first. */
 void upkeep_tended(core *state, slot *record, nanos now);
 
-/* The hooks have run; to close the slot, call slot_retire_at first. `by_hook`: skip validation_sql.
- */
+/* After the hooks. To close the slot, call slot_retire_at first. `by_hook`: no validation_sql. */
 void upkeep_validated(core *state, slot *record, bool by_hook, nanos now);
 
 /* The peer closed the socket of a slot that is not tended. */

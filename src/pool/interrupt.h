@@ -15,8 +15,7 @@ bool cancel_start(pqpool *pool, canceller *key);
 /* A pooler forwards a cancel only while its client is connected, so closing waits here, briefly. */
 void cancel_await(canceller *key);
 
-/* Cuts the socket and cancels what runs; false if no cancel was sent. Releases the lock meanwhile.
- */
+/* Cuts the socket and cancels what runs; false if no cancel went. Releases the lock meanwhile. */
 bool interrupt_statement(connection *conn);
 
 /* The same, with a warning, for a lease that lending_revoke has just taken. */

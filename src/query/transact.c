@@ -49,8 +49,8 @@ static pqpool_status begin(transaction *self, session *leased) {
 static pqpool_status commit(transaction *self, session *leased) {
     const bool failed = PQtransactionStatus(leased->conn) == PQTRANS_INERROR;
     if (failed && !self->call.cause.sqlstate[0]) {
-        error_append(&self->call.cause, ": %s",
-                     PQerrorMessage(leased->conn)); /* as of a large-object call */
+        /* A large-object call fails with no result to take the cause from. */
+        error_append(&self->call.cause, ": %s", PQerrorMessage(leased->conn));
     }
     batch work = batch_start(leased, true);
     batch_add_commit(&work);
@@ -66,8 +66,7 @@ static pqpool_status commit(transaction *self, session *leased) {
     return status;
 }
 
-/* A statement's error may be one that the body has dealt with; only the server's last words count.
- */
+/* The body may have dealt with a statement's error, so only the server's last words count. */
 static pqpool_status lose(transaction *self, const session *leased) {
     if (self->call.cause.status == PQPOOL_EQUERY || !self->call.cause.sqlstate[0]) {
         error_set(&self->call.cause, PQPOOL_EUNAVAILABLE, "%s", PQerrorMessage(leased->conn));

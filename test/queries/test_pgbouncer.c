@@ -60,8 +60,7 @@ static long exercise(cluster *server, const bouncer *pooler, const char *options
 
 START_TEST(transaction_mode_works_and_turns_the_cache_off) {
     cluster *server = cluster_create(NULL);
-    /* Four clients take turns on two backends, so a named statement would be missed or met twice.
-     */
+    /* Four clients share two backends, so a named statement would be missed or met twice. */
     bouncer *pooler =
         bouncer_create(server, "transaction", "default_pool_size = 2\nserver_round_robin = 1");
     ck_assert_int_eq(exercise(server, pooler, "pooler=auto"), 0);

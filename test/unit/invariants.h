@@ -4,8 +4,7 @@
 
 #include "core/core.h"
 
-/* The first one that is broken, or NULL. `size_bound` is max_size, or more while a shrink goes on.
- */
+/* The first one that is broken, or NULL. `size_bound` is max_size, or more during a shrink. */
 const char *broken_invariant(const core *state, int64_t size_bound, nanos overtake_window);
 
 /* The connections and the attempts that may hold a socket. */

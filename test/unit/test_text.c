@@ -1,5 +1,4 @@
-/* Whatever reads or makes text without a server: options, conninfos, SQL's first words, messages.
- */
+/* What reads or makes text without a server: options, conninfos, SQL's first words, messages. */
 #include "base/macros.h"
 #include "base/text.h"
 #include "config/config.h"

@@ -8,8 +8,7 @@
 const char *installation_program(const char *name);
 /* Makes a fresh data directory, "data", in the keeper's directory. */
 void installation_make_data(const keeper *home);
-/* From now on this process and its descendants copy one data directory in place of running initdb.
- */
+/* From now on this process and its descendants copy one data directory and run no initdb. */
 keeper installation_share_template(void);
 
 #endif
