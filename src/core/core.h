@@ -25,6 +25,7 @@ typedef struct {
     _Atomic nanos gate;
     /* Likewise, on the precise clock: from now on a release must serve the oldest waiter. */
     _Atomic nanos handover_at;
+    _Atomic int64_t handover_cpu; /* where that waiter went to sleep */
     _Atomic bool closed;
     const option_set *options;
 

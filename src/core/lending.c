@@ -69,7 +69,7 @@ static bool try_grant(core *state, waiter *caller, nanos now) {
 }
 
 /* Storing only a change keeps the line in the fast path's caches. */
-static void publish(_Atomic nanos *shared, nanos value) {
+static void publish(_Atomic int64_t *shared, int64_t value) {
     if (*shared != value) {
         *shared = value;
     }
@@ -81,6 +81,7 @@ static void set_gate(core *state) {
     publish(&state->handover_at, !oldest                     ? NEVER
                                  : oldest->overtakable_until ? oldest->arrived_at + HANDOVER_AFTER
                                                              : 0);
+    publish(&state->handover_cpu, oldest ? oldest->cpu : 0);
 }
 
 void lending_dispatch(core *state, nanos now) {

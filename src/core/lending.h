@@ -14,6 +14,16 @@
 /* Promise 5's 10 ms, less room for a late tick. It binds only if the waiter's own timer is late. */
 #define OVERTAKE_WINDOW (8 * MILLISECOND)
 
+/*
+ * Whether a releasing thread must now serve the oldest waiter. Needs no lock. It yields early if
+ * its turn has been long, which evens out the threads' shares, or if it runs on the waiter's CPU,
+ * which saves wake-ups across cores.
+ */
+static inline bool lending_turn_is_over(const core *state, nanos began_at, int cpu, nanos now) {
+    const nanos early = (now - began_at) / 4 + (cpu == state->handover_cpu ? 250 * MICROSECOND : 0);
+    return now + early >= state->handover_at;
+}
+
 /* Every event that frees a permit or a connection, or changes the queue's head, ends here (I6). */
 void lending_dispatch(core *state, nanos now);
 

@@ -9,6 +9,7 @@ typedef struct {
     list_node link;
     bool queued;
     bool from_loop; /* has no thread of its own to wait or keep time */
+    int cpu;
     const char *site;
     nanos arrived_at;
     nanos deadline;

@@ -67,6 +67,9 @@ static pqpool_status queue_for_lease(pqpool *pool, sleeper *self, bool always_po
         }
     } while (!borrow_deliver(pool, caller, always_poll, lease));
     remember(pool, lease->private_record);
+    if (!caller->overtook) {
+        this_thread.turn_began_at = caller->granted->lent_at;
+    }
     return PQPOOL_OK;
 }
 

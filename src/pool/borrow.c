@@ -7,6 +7,8 @@
 #include "pool/maintenance.h"
 #include "session/chores.h"
 
+#include <sched.h>
+
 /* Waiting for one reply here saves two thread switches. After this, take whichever comes first. */
 #define REPLY_PATIENCE MILLISECOND
 #define HOOK_GRACE (20 * MILLISECOND)
@@ -15,6 +17,7 @@ pqpool_status borrow_request(pqpool *pool, waiter *caller, pqpool_error *err) {
     const pqpool_status status = maintenance_start(pool, err);
     if (status == PQPOOL_OK) {
         const nanos coarse_now = clock_coarse();
+        caller->cpu = sched_getcpu();
         if (!caller->from_loop && pool->overtake_span > 0) {
             caller->overtakable_until = coarse_now + pool->overtake_span;
         }

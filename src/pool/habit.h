@@ -10,6 +10,7 @@ typedef struct {
     uint32_t hint;     /* its cell in every pool's hints; 0, which stays empty, until it has one */
     int credit;        /* earned by borrowing again straight after a contended release */
     nanos released_at; /* of that release, until the next acquire has judged it */
+    nanos turn_began_at; /* when the queue last served it without overtaking */
 } habit;
 
 /* The initial-exec model makes this one load, with no call, in a shared library too. */

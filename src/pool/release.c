@@ -10,6 +10,7 @@
 #include "session/chores.h"
 #include "session/reset.h"
 
+#include <sched.h>
 #include <sys/epoll.h>
 
 /* Long enough that a run of large queries does not reconnect for each. */
@@ -101,6 +102,10 @@ static void tidy(connection *conn, verdict *result) {
     conn->trusted_until = plain ? conn->checked_until : 0;
 }
 
+static bool turn_is_over(const pqpool *pool, nanos now) {
+    return lending_turn_is_over(&pool->core, this_thread.turn_began_at, sched_getcpu(), now);
+}
+
 static pqpool_status return_under_lock(connection *conn, verdict *result) {
     pqpool *const pool = conn->pool;
     slot *const record = &conn->slot;
@@ -132,7 +137,7 @@ static pqpool_status return_under_lock(connection *conn, verdict *result) {
     }
     state->counts.rollbacks += result->status == PQPOOL_EROLLEDBACK;
     const bool contended = state->admission.waiters.count > 0;
-    const bool coming_back = contended && habit_predicts_return() && now < state->handover_at &&
+    const bool coming_back = contended && habit_predicts_return() && !turn_is_over(pool, now) &&
                              parking_gate_is_open(state, clock_coarse());
     /* Once the slot is back, nothing else keeps the pool from being freed. */
     if (result->complaint) {
@@ -200,7 +205,7 @@ __attribute__((noinline)) static pqpool_status end_lease(connection *conn, uint6
     self->marks = 0;
     const bool routine = !result.close && !result.chore_sent && result.status == PQPOOL_OK &&
                          !self->failed && !(result.marks & (MARK_BLOATED | MARK_READ_ONLY));
-    if (routine && now < conn->pool->core.handover_at && parking_put(&conn->slot, ticket)) {
+    if (routine && !turn_is_over(conn->pool, now) && parking_put(&conn->slot, ticket)) {
         return PQPOOL_OK;
     }
     const pqpool_status status = return_under_lock(conn, &result);

@@ -1,4 +1,5 @@
-unit_tests = {'simulation': ['callers.c', 'invariants.c', 'world.c'], 'text': [], 'trial': []}
+fake_world = ['callers.c', 'invariants.c', 'world.c']
+unit_tests = {'simulation': fake_world, 'text': [], 'trial': [], 'turns': fake_world}
 foreach name, more : unit_tests
   test('unit_' + name,
     executable('test_' + name, 'test_' + name + '.c', more,
