@@ -5,6 +5,7 @@
 #include "chaos/chaos.h"
 #include "settings.h"
 
+#include <err.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -104,9 +105,21 @@ static int wait_for_child(pid_t child, const sigset_t *awaited) {
                              : 128 + (received != 0 ? received : WTERMSIG(status));
 }
 
+/* glibc counts freed blocks in a thread's cache as in use, and reads this switch only at start. */
+static void restart_without_malloc_caches(char **argv) {
+    static const char no_caches[] = "glibc.malloc.tcache_count=0";
+    const char *tunables = getenv("GLIBC_TUNABLES");
+    if (tunables == NULL || strcmp(tunables, no_caches) != 0) {
+        setenv("GLIBC_TUNABLES", no_caches, 1);
+        execv("/proc/self/exe", argv);
+        err(EXIT_FAILURE, "restarting");
+    }
+}
+
 int main(int argc, char **argv) {
     settings asked = parse_flags(argc, argv);
     if (asked.mode == MODE_CHAOS) {
+        restart_without_malloc_caches(argv);
         return chaos_run(asked.threads[0], (int)(asked.timing.duration_ns / NS_PER_S), asked.seed);
     }
     PQfinish(connect_or_fail(asked.conninfo)); /* this wait may be long: Ctrl-C still works */
