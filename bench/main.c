@@ -5,7 +5,7 @@
 #include "chaos/chaos.h"
 #include "settings.h"
 
-#include <err.h>
+#include <errno.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -112,7 +112,7 @@ static void restart_without_malloc_caches(char **argv) {
     if (tunables == NULL || strcmp(tunables, no_caches) != 0) {
         setenv("GLIBC_TUNABLES", no_caches, 1);
         execv("/proc/self/exe", argv);
-        err(EXIT_FAILURE, "restarting");
+        fail("restarting: %s", strerror(errno));
     }
 }
 
